@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "host/io/chunk_size.h"
 #include "host/io/table_corpus.h"
 #include "latens/batch_source.h"
 #include "latens/large_vector.h"
@@ -21,7 +22,7 @@ CorpusBuilder::CorpusBuilder(Vocabulary vocabulary, const ReadOptions& options, 
 // Growing a vector needs its old and new storage at once. So grow early, and straight to all that may be held
 // or else to the size that the files' sizes predict: pages that stay unused cost nothing.
 void CorpusBuilder::make_room(std::size_t tokens, std::size_t file_offset) {
-  constexpr std::size_t kSample = 1 << 20;  // Tokens enough that the chunk read ahead hardly counts.
+  constexpr std::size_t kSample = chunk_size(1 << 20);  // So many that the chunk read ahead hardly counts.
   std::vector<Symbol>& held = named.corpus.symbols;
   const std::size_t needed = held.size() + tokens;
   if (has_room(tokens)) return;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "host/io/chunk_size.h"
 #include "host/io/input_file.h"
 #include "host/io/raw_numbers.h"
 #include "host/io/table_parts.h"
@@ -62,7 +63,7 @@ class IdxReader {
   }
 
  private:
-  static constexpr std::size_t kAtOnce = 1 << 13;
+  static constexpr std::size_t kAtOnce = io::chunk_size(1 << 13);
 
   // Fewer at the end of the file.
   std::string_view take(std::size_t bytes) {

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "host/io/chunk_size.h"
 #include "host/io/unicode.h"
 #include "latens/error.h"
 #include "latens/escape.h"
@@ -61,7 +62,7 @@ std::size_t InputFile::read_bytes(std::span<char> buffer) {
 }
 
 std::string InputFile::read_all() {
-  constexpr std::size_t kChunk = 1 << 18;
+  constexpr std::size_t kChunk = chunk_size(1 << 18);
   std::string bytes;
   bytes.reserve(size_ + kChunk);
   for (std::size_t count = kChunk; count == kChunk;) {

@@ -4,10 +4,12 @@
 #include <cstring>
 #include <utility>
 
+#include "host/io/chunk_size.h"
+
 namespace latens::io {
 namespace {
 
-constexpr std::size_t kChunk = 1 << 18;  // Stays in the cache between reading and tokenising.
+constexpr std::size_t kChunk = chunk_size(1 << 18);  // Stays in the cache between reading and tokenising.
 constexpr std::size_t kNowhere = std::string_view::npos;
 
 // 0 if there is none.

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <utility>
 
+#include "host/io/chunk_size.h"
 #include "host/io/raw_numbers.h"
 #include "host/io/scratch_file.h"
 #include "host/io/unicode.h"
@@ -71,7 +72,7 @@ class NpyReader {
   std::optional<ScratchFile> copy_values() {
     ScratchFile copy;
     for (std::string some; copy.size() < count_ * type_.bytes; copy.append(std::span(some))) {
-      some.resize(std::min<std::size_t>(1 << 18, count_ * type_.bytes - copy.size()));
+      some.resize(std::min(chunk_size(1 << 18), count_ * type_.bytes - copy.size()));
       fill(some);
     }
     return copy;
@@ -144,7 +145,7 @@ class NpyReader {
   // A chunk at a time, so that memory grows with what the file really holds.
   template <typename Real>
   std::vector<Real> read_values(std::size_t wanted) {
-    constexpr std::size_t kChunk = 1 << 16;
+    constexpr std::size_t kChunk = chunk_size(1 << 16);
     std::vector<Real> values;
     reserve_large(values, std::min(wanted, file_.size() / type_.bytes));
     std::string raw;

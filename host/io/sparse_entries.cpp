@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "host/io/chunk_size.h"
 #include "latens/large_vector.h"
 
 namespace latens::io {
@@ -115,7 +116,7 @@ void Entries::write_run() {
 
 // Only now is the number of rows known to be in proportion to the file.
 void Entries::count_rows() {
-  constexpr std::size_t kAtOnce = 1 << 14;
+  constexpr std::size_t kAtOnce = chunk_size(1 << 14);
   offsets_.assign(rows + 1, 0);
   std::vector<Entry> some;
   for (std::size_t first = 0; first < size(); first += kAtOnce) {

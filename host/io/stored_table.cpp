@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "host/io/chunk_size.h"
 #include "host/io/npy.h"
 #include "host/io/scratch_file.h"
 #include "host/io/table_parts.h"
@@ -63,7 +64,7 @@ StoredMatrix on_disk(const Table& outline, io::Descriptor descriptor, const std:
   const auto file = std::make_shared<const io::Descriptor>(std::move(descriptor));
   matrix.read = [=](std::size_t first, std::size_t end) {
     const auto typed = [&]<class Real>(const std::vector<Real>&) {
-      constexpr std::size_t kValuesInCache = 1 << 16;
+      constexpr std::size_t kValuesInCache = io::chunk_size(1 << 16);
       const std::size_t count = (end - first) * outline.columns;
       const auto values = std::make_shared<LargeArray<Real>>(count);
       parallel_ranges(count, kValuesInCache, threads, [&](std::size_t from, std::size_t to) {

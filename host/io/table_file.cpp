@@ -9,6 +9,7 @@
 #include <numeric>
 #include <utility>
 
+#include "host/io/chunk_size.h"
 #include "host/io/delimited.h"
 #include "host/io/npy.h"
 #include "host/io/string_table.h"
@@ -102,7 +103,7 @@ void drop_empty_columns(Table& table, const TableOptions& options, std::vector<s
 // Grows straight to the size that the file's predicts, since growing copies and unused pages cost nothing.
 void make_room(std::vector<double>& values, std::size_t more, const io::InputFile& file,
                std::size_t most_bytes) {
-  constexpr std::size_t kSample = 1 << 19;
+  constexpr std::size_t kSample = io::chunk_size(1 << 19);
   if (values.size() + more <= values.capacity()) return;
   std::size_t capacity = 2 * (values.size() + more);
   if (values.size() >= kSample && file.offset() > 0) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "host/io/chunk_size.h"
 #include "latens/error.h"
 #include "latens/escape.h"
 
@@ -34,7 +35,7 @@ std::size_t Transcoder::read(std::span<char> buffer) {
 }
 
 bool Transcoder::convert_more() {
-  constexpr std::size_t kChunk = 1 << 15;
+  constexpr std::size_t kChunk = chunk_size(1 << 15);
   constexpr std::size_t kMostGrowth = 12;  // A byte of TSCII can be four characters of three bytes.
   if (at_end_) return false;
   const std::size_t kept = input_.size();
