@@ -11,6 +11,7 @@
 // floor makes the backward pass an upper bound. What y loses at step t weighs v[t] in the likelihood.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <limits>
 #include <type_traits>
@@ -71,10 +72,12 @@ struct Guard {
 };
 
 // Viterbi in single precision rounds every parameter and sum upward, so its total `bound` is at least the
-// best path's score. `rescored` is the returned path's own score in double. Of the promise, this leaves a
-// little for joining pieces.
-LATENS_HOST_DEVICE constexpr bool accepts_path(double bound, double rescored, std::size_t length) {
-  return bound - rescored <= 0.8e-6 * (static_cast<double>(length) - bound) && bound - rescored < 1e300;
+// best path's score. `rescored` is the returned path's own score in double. Either may be off by `error`,
+// where densities were rounded. Of the promise, this leaves a tenth for joining pieces.
+LATENS_HOST_DEVICE inline bool accepts_path(double bound, double rescored, std::size_t length,
+                                            double error = 0) {
+  const double shortfall = bound - rescored + 2 * error;
+  return shortfall <= 0.89e-6 * (static_cast<double>(length) + std::abs(bound)) && shortfall < 1e300;
 }
 
 }  // namespace latens::kernels

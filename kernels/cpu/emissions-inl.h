@@ -11,6 +11,7 @@
 #include <numbers>
 #include <optional>
 
+#include "kernels/cpu/float_mode.h"
 #include "kernels/cpu/hmm_densities.h"
 #include "kernels/cpu/tile-inl.h"
 #include "kernels/cpu/transpose-inl.h"
@@ -120,6 +121,7 @@ class Emissions {
   }
 
   void fill_densities(Densities& densities, std::size_t begin, std::size_t end) {
+    const FloatMode mode(FE_TONEAREST);  // Not Viterbi's, which would bias the errors.
     if (begin == 0) filled_.fill({});
     // In rows: an odd number, to spread over the cache, and with room for the slack.
     const std::size_t spacing = (end - begin + ceil_div(kDensitySlack, tables_->width)) | 1;

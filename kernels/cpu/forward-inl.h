@@ -35,7 +35,6 @@ class Forward {
         layout_(layout),
         tile_(&tile),
         scratch_(work.scratch),
-        single_(work.single),
         chain_(layout, tables.forward, tables.states),
         emissions_(tables, tile, *work.scratch),
         predicted_(tile.capacity() * layout.pitch()) {}
@@ -67,11 +66,13 @@ class Forward {
   // Calls visit(a, r) with the tile at each step from the last to the first: that step's rows and scales.
   template <class Visit>
   HWY_INLINE void go_back(const Visit& visit) {
+    const bool is_far = segment_steps_ * step_size_ * sizeof(Real) > kBytesInCache;
     for (std::size_t end = tile_->length(0); end > 0;) {
       const std::size_t begin = (end - 1) / segment_steps_ * segment_steps_;
       if (begin != kept_from_) recompute(begin, end);
       for (; end > begin; --end) {
         tile_->seek(end - 1);
+        if (is_far && end - begin > 2) prefetch(vectors(end - 3 - begin), step_size_ * sizeof(Real));
         visit(vectors(end - 1 - begin), scales(end - 1 - begin));
       }
     }
@@ -92,6 +93,8 @@ class Forward {
   // Tallies are emptied this often, into totals of higher precision.
   static constexpr std::size_t kStepsPerTally = 256;
   static constexpr std::size_t kStepsNotKept = kDensityChunk;
+  // A larger stack is fetched ahead, since processors foresee a walk backwards poorly.
+  static constexpr std::size_t kBytesInCache = 3 << 20;
 
   std::size_t scales_per_step() const { return ceil_div(tile_->size(), L::kRows) * L::kN; }
   Real* vectors(std::size_t slot) const { return stack_ + slot * step_size_; }
@@ -119,7 +122,7 @@ class Forward {
 
   // Densities in float32 serve unless a score turns out too near zero to bear their error.
   void sweep_accurately(std::size_t segment_steps) {
-    emissions_.allow_rough(single_);
+    emissions_.allow_rough(true);
     sweep(segment_steps);
     bool accurate = true;
     for (std::size_t row = 0; row < tile_->size(); ++row)
@@ -246,7 +249,6 @@ class Forward {
   std::size_t segment_steps_ = 0;
   std::size_t kept_from_ = 0;  // The first step of the segment that is on the stack.
   Real floor_ = 0;
-  bool single_;
   bool keeps_ = false;
   Chain<Semiring, L> chain_;
   Emissions<Semiring> emissions_;

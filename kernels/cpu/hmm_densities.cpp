@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <utility>
+#include <cstdint>
+#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/hmm_densities.cpp"
@@ -37,8 +38,7 @@ HWY_INLINE double write_shifted(const double* logs, std::size_t count, std::size
     total = hn::Add(total, largest);
     const auto write = [&](Vec<double> log, std::size_t k) HWY_ATTR {
       auto shifted = hn::Sub(log, largest);
-      // What is possible must stay so in float32.
-      if constexpr (std::is_same_v<Real, float>) shifted = hn::Max(shifted, splat(-1e3));
+      if constexpr (std::is_same_v<Real, float>) shifted = hn::Max(shifted, splat(kLeastFloatLog));
       shifted = hn::IfThenElse(hn::Gt(log, splat(kLogImpossible)), shifted, splat(kLogZero));
       const hn::Rebind<Real, Tag<double>> narrow;
       if constexpr (std::is_same_v<Real, float>) {
@@ -67,13 +67,34 @@ HWY_INLINE void combine(const DensityChunk& chunk, const Densities& scratch, std
   }
 }
 
+// exp(x) for x of at most 0. In float32 it takes half the instructions of Highway's, is as accurate where
+// multiply-adds are fused, and gives less than the smallest normal number for what underflows.
+HWY_INLINE Vec<float> exp_of_negative(Vec<float> x) {
+  constexpr float kRounder = 0x1.8p23F + 127;  // Leaves the biased exponent in the last bits of a sum.
+  constexpr float kLog2E = std::numbers::log2e_v<float>;
+  constexpr auto kRestOfLog2E = static_cast<float>(std::numbers::log2e - kLog2E);
+  // The polynomial of least relative error for 2^f, where f is within a half of 0.
+  constexpr std::array kPolynomial{0.00015353362F, 0.0013398875F, 0.00961843692F, 0.0555033237F, 0.240226477F,
+                                   0.693147182F,   1.0F};
+  x = hn::Max(x, splat(-88.0F));
+  const auto rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
+  const auto f =
+      hn::MulAdd(x, splat(kRestOfLog2E), hn::MulSub(x, splat(kLog2E), hn::Sub(rounded, splat(kRounder))));
+  auto power = splat(kPolynomial[0]);
+  unroll<kPolynomial.size() - 1>([&](auto i)
+                                     HWY_ATTR { power = hn::MulAdd(power, f, splat(kPolynomial[i + 1])); });
+  return hn::Mul(power,
+                 hn::BitCast(Tag<float>(), hn::ShiftLeft<23>(hn::BitCast(Tag<std::uint32_t>(), rounded))));
+}
+HWY_INLINE Vec<double> exp_of_negative(Vec<double> x) { return hn::Exp(Tag<double>(), x); }
+
 // As in Guard::narrow, nothing but -inf becomes zero.
 template <class Real>
 HWY_INLINE void exponentiate(const Real* from, std::size_t count, Real* to) {
   const Tag<Real> d;
   for (std::size_t i = 0; i < count; i += kLanes<Real>) {
     const auto logs = hn::LoadU(d, from + i);
-    const auto probabilities = hn::Max(hn::Exp(d, logs), splat(Guard<Real>::kSmallestNormal));
+    const auto probabilities = hn::Max(exp_of_negative(logs), splat(Guard<Real>::kSmallestNormal));
     hn::StoreU(hn::IfThenZeroElse(hn::Eq(logs, splat(MaxPlus<Real>::kZero)), probabilities), d, to + i);
   }
 }
@@ -91,30 +112,18 @@ HWY_INLINE bool try_roughly(Densities& scratch, std::size_t first_token, std::si
   return done;
 }
 
-// From the logarithms that a RoughChunk leaves: probabilities in float32, or logarithms in double.
-HWY_INLINE void write_rough(const float* logs, std::size_t count, std::size_t /*states*/, float* out,
-                            std::size_t width) {
-  exponentiate(logs, count * width, out);
-}
-HWY_INLINE void write_rough(const float* logs, std::size_t count, std::size_t states, double* out,
-                            std::size_t width) {
-  const std::size_t logs_width = row_width<Scaled<float>>(states);
-  if (logs_width == width) width *= std::exchange(count, 1);  // As one long row.
-  for (std::size_t token = 0; token < count; ++token, logs += logs_width, out += width) {
-    for (std::size_t k = 0; k < width; k += kN)
-      hn::StoreU(hn::PromoteTo(Tag<double>(), hn::LoadU(hn::Rebind<float, Tag<double>>(), logs + k)),
-                 Tag<double>(), out + k);
-  }
-}
-
 template <class Real>
 HWY_NOINLINE HWY_FLATTEN void fill_chunk(Densities& scratch, std::size_t first_token, std::size_t count,
                                          Real* out, const EmissionRows& form, bool rough, Filled& sums) {
   const std::size_t states = scratch.tables->shape.states;
-  if (rough &&
-      try_roughly(scratch, first_token, count, [&](auto&& chunk) HWY_ATTR { return chunk.score(sums); })) {
-    write_rough(scratch.rough_logs.data(), count, states, out, form.width);
-    return;
+  if constexpr (std::is_same_v<Real, float>) {
+    if (rough &&
+        try_roughly(scratch, first_token, count, [&](auto&& chunk) HWY_ATTR { return chunk.score(sums); })) {
+      const float* logs = scratch.rough_logs.data();
+      form.logarithms ? void(std::copy_n(logs, count * form.width, out))
+                      : exponentiate(logs, count * form.width, out);
+      return;
+    }
   }
   DensityChunk chunk(scratch, first_token, count);
   chunk.score();

@@ -16,6 +16,9 @@ inline constexpr std::size_t kDensityChunk = 64;
 // Vectors are wider than a row's padding, so this many entries past the last row are touched.
 inline constexpr std::size_t kDensitySlack = 16;
 
+// What is possible must stay so in float32, so logarithms there are raised to this.
+inline constexpr double kLeastFloatLog = -1e30;
+
 // The states of DensityCoefficients, padded to whole vectors of doubles on any target.
 constexpr std::size_t density_stride(std::size_t states) { return round_up(states, 8); }
 
@@ -36,7 +39,7 @@ struct DensityTables {
 struct EmissionRows {
   std::variant<float*, double*> first;
   std::size_t width = 0;
-  bool logarithms = false;  // In double only.
+  bool logarithms = false;
 };
 struct PosteriorChunk {
   std::variant<const float*, const double*> first;
@@ -53,8 +56,8 @@ struct Filled {
 struct Densities {
   Densities(const DensityTables& density, CorpusView whole);
 
-  // Writes the emission rows of `count` tokens, each divided by its largest entry. Under `rough`, in float32
-  // where the model and the tokens allow it.
+  // Writes the emission rows of `count` tokens, each divided by its largest entry. Under `rough`, rows of
+  // floats are computed in float32 where the model and the tokens allow it.
   void fill(std::size_t first_token, std::size_t count, const EmissionRows& out, bool rough, Filled& sums);
 
   // Adds the posteriors of at most a chunk of tokens to the emission counts and the moments.

@@ -63,8 +63,7 @@ class Engine final : public HmmEngine {
   void decode(const Batch& batch, const Pass& pass, std::span<double> log_probabilities,
               std::span<std::int32_t> path) override {
     if (sorted(batch).covered_by(pass).empty()) return;
-    // A path is checked against tables in double, which a density does not have.
-    const bool single = pass.form == Form::fast_single && !density_;
+    const bool single = pass.form == Form::fast_single;
     const MaxTables chosen = single ? MaxTables(tables<MaxPlus<float>>()) : tables<MaxPlus<double>>();
     share(sorted(batch), pass, log_probabilities, single ? FE_UPWARD : FE_TONEAREST,
           [&](const Work& work) { decode_sequences(chosen, work, path); });
@@ -97,12 +96,7 @@ class Engine final : public HmmEngine {
       const FloatMode mode(FE_TONEAREST);
       SequenceQueue queue(parts[worker], 1);
       count_sequences(chosen,
-                      {corpus,
-                       &queue,
-                       &scratch_[worker],
-                       {scores_.data(), corpus.sequences()},
-                       pass.edges,
-                       pass.form == Form::fast_single},
+                      {corpus, &queue, &scratch_[worker], {scores_.data(), corpus.sequences()}, pass.edges},
                       counts_.rows_for(worker));
       results[worker] = summarise(parts[worker]);
     });
@@ -180,8 +174,7 @@ class Engine final : public HmmEngine {
     SequenceQueue queue(batch.covered_by(pass), workers);
     parallel_for(workers, threads_, [&](std::size_t worker) {
       const FloatMode mode(rounding);
-      kernel(Work{batch.corpus(), &queue, &scratch_[worker], scores, pass.edges,
-                  pass.form == Form::fast_single});
+      kernel(Work{batch.corpus(), &queue, &scratch_[worker], scores, pass.edges});
     });
   }
 

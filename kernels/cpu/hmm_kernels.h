@@ -51,7 +51,6 @@ struct Work {
   Scratch* scratch = nullptr;
   std::span<double> scores;  // Per sequence of the corpus: a log-probability or kRefused.
   const Edges* edges = nullptr;
-  bool single = false;  // The promise is that of single precision, whatever the tables.
 };
 
 // Where one thread adds up expected counts.
@@ -71,7 +70,7 @@ void score_sequences(SumTables tables, const Work& work);
 void smooth_sequences(SumTables tables, const Work& work, PosteriorRows rows, bool looks_ahead);
 // Counts only the sequences whose score comes out finite.
 void count_sequences(SumTables tables, const Work& work, const CountRows& counts);
-// In single precision the caller must have set the rounding mode to upward, and there is no density.
+// In single precision the caller must have set the rounding mode to upward.
 void decode_sequences(MaxTables tables, const Work& work, std::span<std::int32_t> path);
 
 }  // namespace latens::kernels::cpu

@@ -45,11 +45,18 @@ class Decoder {
   HWY_NOINLINE HWY_FLATTEN void trace_back() {
     for (std::size_t row = 0; row < tile_.size(); ++row) paths_[row] = path_.data() + tile_.begin(row);
     next_.fill(0);
+    // A density's rows last only as long as their steps' scores do.
+    const bool adds_up_emissions = std::is_same_v<Real, float> && tables_->density != nullptr;
+    if (adds_up_emissions) emitted_.fill(0);
     forward_.go_back([&](Real* scores, const Real*) HWY_ATTR {
       tile_.for_each_ending([&](std::size_t row) { begin_row(row, scores + layout_.offset(row)); });
       L::kFixed || tables_->forward.dense() ? step_back_dense(scores) : step_back_sparse(scores);
       for (std::size_t row = 0, live = tile_.live(), t = tile_.step(); row < live; ++row)
         paths_[row][t] = next_[row];
+      if (!adds_up_emissions) return;
+      const auto emissions = forward_.emissions().rows(tile_.step(), layout_.width());
+      for (std::size_t row = 0, live = tile_.live(); row < live; ++row)
+        emitted_[row] += emissions[row][next_[row]];
     });
   }
 
@@ -125,35 +132,46 @@ class Decoder {
 
   double settle(std::size_t row) const {
     const double best = best_[row];
-    if constexpr (std::is_same_v<Real, double>) {
-      return best;
-    } else {
-      const double rescored = rescore(row);
+    if constexpr (std::is_same_v<Real, double>) return best;
+    const Matrix& emissions = tables_->model->emissions;
+    if (tables_->density == nullptr) {
+      const auto symbols = tile_.tokens(row);
+      const double rescored = rescore(row, [&](std::size_t t, State k) { return emissions(symbols[t], k); });
       return accepts_path(best, rescored, tile_.length(row)) ? rescored : kRefused;
     }
+    // No entry of the rows is positive, so the path's total bounds their rounding along any better one.
+    const double shifted = rescore(row, [](std::size_t, State) { return 0.0; }) + emitted_[row];
+    const double error = forward_.emissions().error(row) + 0x1p-24 * std::abs(shifted);
+    const double rescored = shifted + forward_.emissions().log_factor(row);
+    const bool accepted =
+        emitted_[row] > kLeastFloatLog / 2 && accepts_path(best, rescored, tile_.length(row), error);
+    return accepted ? rescored : kRefused;
   }
 
-  double rescore(std::size_t row) const {
+  // The path's score in double, given emission(step, state).
+  template <class Emission>
+  double rescore(std::size_t row, const Emission& emission) const {
     const HmmTables& logs = *tables_->model;
-    const auto symbols = tile_.tokens(row);
+    const std::size_t length = tile_.length(row);
     const std::int32_t* path = paths_[row];
     const auto term = [&](std::size_t t) {
-      return logs.transitions(path[t - 1], path[t]) + logs.emissions(symbols[t], path[t]);
+      return logs.transitions(path[t - 1], path[t]) + emission(t, path[t]);
     };
     const std::size_t edge_row = tile_.sequence(row) * tables_->states;
     double total =
         tile_.edges() != nullptr ? tile_.edges()->entries[edge_row + path[0]] : logs.start[path[0]];
-    if (has_exits()) total += tile_.edges()->exits[edge_row + path[symbols.size() - 1]];
-    total += logs.emissions(symbols[0], path[0]);
+    if (has_exits()) total += tile_.edges()->exits[edge_row + path[length - 1]];
+    total += emission(0, path[0]);
     std::size_t t = 1;
-    for (; t + 1 < symbols.size(); t += 2) total += term(t) + term(t + 1);
-    return t < symbols.size() ? total + term(t) : total;
+    for (; t + 1 < length; t += 2) total += term(t) + term(t + 1);
+    return t < length ? total + term(t) : total;
   }
 
   // Each row's state one step later; `states` stands for the end of the sequence.
   PerRow<std::int32_t> next_{};
   PerRow<std::int32_t*> paths_{};
   PerRow<double> best_{};
+  PerRow<double> emitted_{};  // The sum of a density's rows along the path.
   Tile tile_;
   Forward<MaxPlus<Real>, L> forward_;
   const Tables<MaxPlus<Real>>* tables_;

@@ -85,7 +85,7 @@ class RoughChunk {
       for (std::size_t token = 0; token < count_; ++token)
         total = hn::Add(total, L::load(weights + token * width));
       add(total, MomentRows::weight);
-      for_each_run<4>(features, [&](std::size_t first, auto size) HWY_ATTR {
+      for_each_run<kSums / 2>(features, [&](std::size_t first, auto size) HWY_ATTR {
         V centres[size];
         V firsts[size];
         V seconds[size];
