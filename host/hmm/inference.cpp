@@ -31,12 +31,12 @@ class Inference::Impl {
         options_(std::move(options)),
         threads_(resolve_threads(options_.threads)),
         expected_tokens_(expected_tokens) {
-    check(model_);
+    check(model_, threads_);
     if (options_.device.kind != Device::Kind::automatic) open(shape_of(model_, alphabet_size(model_)), {}, 0);
   }
 
   std::vector<double> score(CorpusView corpus) {
-    return run(corpus, {.products_per_token = 1},
+    return run(corpus, {.products_per_token = 1, .goes_back = false},
                [](Runner& runner, const PackedCorpus& packed, Validator* validator) {
                  auto scores = runner.score(packed);
                  if (validator != nullptr) validator->check_scores(packed.corpus, scores);
@@ -57,7 +57,7 @@ class Inference::Impl {
   template <class Real>
   std::vector<double> posteriors(CorpusView corpus, std::span<Real> rows, Given given) {
     check_output("posteriors", rows.size(), corpus.tokens() * model_.states());
-    return run(corpus, {.products_per_token = 2, .smooths = true, .ends = given == Given::everything},
+    return run(corpus, {.products_per_token = 2, .ends = given == Given::everything},
                [&](Runner& runner, const PackedCorpus& packed, Validator* validator) {
                  auto scores = runner.posteriors(packed, rows, given);
                  if (validator != nullptr) validator->check_posteriors(packed.corpus, scores, rows, given);
@@ -94,7 +94,7 @@ class Inference::Impl {
  private:
   struct Needs {
     double products_per_token = 0;
-    bool smooths = false;
+    bool goes_back = true;
     bool ends = true;
   };
 
@@ -119,8 +119,8 @@ class Inference::Impl {
     std::optional<Validator> validator;
     if (report_.validation) validator.emplace(*runner, *report_.validation);
     const std::size_t redone_before = runner->redone();
-    auto scores =
-        operation(*runner, runner->pack(lowering.corpus(), needs.smooths), validator ? &*validator : nullptr);
+    auto scores = operation(*runner, runner->pack(lowering.corpus(), needs.goes_back),
+                            validator ? &*validator : nullptr);
     report_.redone += runner->redone() - redone_before;
     return scores;
   }

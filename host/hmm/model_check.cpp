@@ -8,6 +8,7 @@
 
 #include "host/hmm/all_hold.h"
 #include "host/hmm/gaussian.h"
+#include "host/hmm/tasks.h"
 #include "latens/error.h"
 #include "latens/hmm_model.h"
 
@@ -102,16 +103,17 @@ void check_covariance_matrix(const Named& list, std::size_t size) {
 }
 
 template <class Check>
-void check_rows(const char* table, const Matrix& matrix, Check check_row) {
-  for (std::size_t row = 0; row < matrix.rows(); ++row)
+void check_rows(const char* table, const Matrix& matrix, unsigned threads, Check check_row) {
+  for_each_row(matrix.rows(), matrix.columns(), threads, [&](std::size_t row) {
     check_row(Named{matrix.row(row), table, static_cast<std::ptrdiff_t>(row)});
+  });
 }
 
-void check_gaussians(const Model& model) {
-  check_rows("means", model.emissions,
+void check_gaussians(const Model& model, unsigned threads) {
+  check_rows("means", model.emissions, threads,
              [](const Named& row) { check_range(row, -kLargestMean, kLargestMean, "usable mean"); });
-  check_rows("mixture_weights", model.mixture_weights, check_distribution);
-  check_rows("covariances", model.covariances, [&](const Named& row) {
+  check_rows("mixture_weights", model.mixture_weights, threads, check_distribution);
+  check_rows("covariances", model.covariances, threads, [&](const Named& row) {
     if (model.has_covariance_matrices()) {
       check_covariance_matrix(row, model.features());
     } else {
@@ -127,19 +129,19 @@ void check_state_count(std::size_t states) {
     throw Error(fmt::format("a model needs 1 to {} states, not {}", kMaxStates, states));
 }
 
-void check(const Model& model) {
+void check(const Model& model, unsigned threads) {
   check_shapes(model);
   check_distribution({model.start, "start"});
   check_probabilities({model.unknown, "unknown"});
   check_probabilities({model.end, "end"});
-  check_rows("transitions", model.transitions, check_distribution);
+  check_rows("transitions", model.transitions, threads, check_distribution);
   if (model.family == Family::gaussian) {
-    check_gaussians(model);
+    check_gaussians(model, threads);
   } else if (model.family == Family::poisson) {
-    check_rows("emissions", model.emissions,
+    check_rows("emissions", model.emissions, threads,
                [](const Named& row) { check_range(row, 0, kLargestMean, "rate"); });
   } else {
-    check_rows("emissions", model.emissions,
+    check_rows("emissions", model.emissions, threads,
                model.family == Family::bernoulli ? check_probabilities : check_distribution);
   }
 }

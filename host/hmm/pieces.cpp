@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -251,8 +252,13 @@ Pieces::Outcome Pieces::try_probes(Recursion recursion, std::size_t longest, Ope
   const std::size_t sampled = steps_to_forget(*engine_, corpus_, chain.start.size(), recursion, longest);
   if (sampled == 0) return Outcome::refused;
   if (sampled > longest) return Outcome::remembers;
-  // Some of the many cuts will remember longer than any of the few places that were tried.
-  for (std::size_t length = std::min(longest, 2 * sampled); length <= longest; length *= kProbeGrowth) {
+  // Some of the many cuts will remember longer than any of the few places that were tried. The steps until
+  // best paths merge have a geometric tail, so there the longest grows with the logarithm of the number of
+  // cuts.
+  const std::size_t cuts = recursion.viterbi ? corpus_.tokens() / kLongestSmoothedInSingle : 0;
+  constexpr std::size_t kCheapProbe = kLongestSmoothedInSingle / 5;
+  const std::size_t first = std::max(2 * sampled, std::min(std::bit_width(cuts) / 2 * sampled, kCheapProbe));
+  for (std::size_t length = std::min(longest, first); length <= longest; length *= kProbeGrowth) {
     if (!layout_ || layout_->probe_length != length)
       layout_ = std::make_unique<PieceLayout>(*engine_, corpus_, length);
     Attempt attempt(*engine_, *layout_, chain, recursion);

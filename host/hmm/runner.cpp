@@ -58,11 +58,11 @@ Runner::Runner(const kernels::Backend& backend, kernels::HmmShape shape, kernels
   engine_->set_model(std::move(model));
 }
 
-PackedCorpus Runner::pack(CorpusView corpus, bool smooths) {
+PackedCorpus Runner::pack(CorpusView corpus, bool goes_back) {
   PackedCorpus packed{corpus, engine_->pack(corpus), nullptr};
   if (engine_->width() == 1) return packed;
-  const std::size_t share =
-      smooths && form_ == Form::fast_single ? 0 : 2 * corpus.tokens() / engine_->width();
+  // The forward vectors of whole sequences would leave the cache, or have to be computed twice.
+  const std::size_t share = goes_back && form_ != Form::exact ? 0 : 2 * corpus.tokens() / engine_->width();
   const std::size_t shortest = std::max(kLongestSmoothedInSingle, share) + 1;
   std::vector<std::size_t> sequences;
   for (std::size_t i = 0; i < corpus.sequences(); ++i) {

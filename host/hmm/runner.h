@@ -17,7 +17,7 @@ kernels::Form first_form(const ComputeOptions& options);
 
 // A checked corpus, and the same as one Runner's engine holds it.
 struct PackedCorpus {
-  // The sequences that are too long for their share of the machine, or for single precision.
+  // The sequences that are too long for their share of the machine, for the cache or for single precision.
   struct LongOnes {
     std::size_t shortest = 0;
     std::vector<std::size_t> sequences;
@@ -36,8 +36,9 @@ class Runner {
   Runner(const kernels::Backend& backend, kernels::HmmShape shape, kernels::HmmTables model,
          kernels::Form form);
 
-  // It serves any operation, but is quickest for those with a backward pass or, if not `smooths`, without.
-  PackedCorpus pack(CorpusView corpus, bool smooths = true);
+  // It serves any operation, but is quickest for those that go back over the steps or, if not `goes_back`,
+  // for scores.
+  PackedCorpus pack(CorpusView corpus, bool goes_back = true);
 
   std::vector<double> score(const PackedCorpus& packed);
   std::vector<double> decode(const PackedCorpus& packed, std::span<State> path);

@@ -239,7 +239,7 @@ ImpossibleSequence::ImpossibleSequence(std::size_t sequence)
 
 TrainResult train_on(TrainingData& data, const Model& initial, const TrainOptions& options,
                      const ComputeOptions& compute, const RunControl& control) {
-  check(initial);
+  check(initial, data.threads());
   check_options(options);
   if (control.online != nullptr) check_options(*control.online);
   data.check(rules_of(initial));

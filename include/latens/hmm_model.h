@@ -68,7 +68,7 @@ struct Model {
 };
 
 /// Throws Error, naming the entry or the two shapes, unless the model is as described above.
-void check(const Model& model);
+void check(const Model& model, unsigned threads = 1);
 /// Throws Error unless a model may have this many states.
 void check_state_count(std::size_t states);
 

@@ -116,20 +116,22 @@ void Counts::maximize_emissions(const Update& update, Matrix& emissions) {
     std::ranges::copy(totals, partial_totals.row(begin / grain).begin());
   });
 
-  std::vector<double> factors(states);  // 0 keeps the old distribution.
+  std::vector<double> factors(states);
   for (std::size_t part = 0; part < partial_totals.rows(); ++part) {
     for (std::size_t k = 0; k < states; ++k) factors[k] += partial_totals(part, k);
   }
   for (double& factor : factors) factor = update.emissions && factor > update.unvisited ? 1 / factor : 0;
+  std::vector<double> kept(states);  // Of the old distribution: all or nothing.
+  std::ranges::transform(factors, kept.begin(), [](double factor) { return factor > 0 ? 0 : 1; });
 
   parallel_ranges(shape_.symbols, grain, threads_, [&](std::size_t begin, std::size_t end) {
     for (std::size_t symbol = begin; symbol < end; ++symbol) {
       double* weights = shares_[0].emissions.data() + symbol * stride_;
       double* row = emissions.row(symbol).data();
       for (std::size_t k = 0; k < states; ++k) {
-        const double estimate = std::exchange(weights[k], 0.0) * factors[k];
-        row[k] = factors[k] > 0 ? estimate : row[k];
+        row[k] = weights[k] * factors[k] + row[k] * kept[k];
       }
+      std::fill_n(weights, states, 0.0);
     }
   });
 }
