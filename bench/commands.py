@@ -75,12 +75,13 @@ def write_other_formats() -> None:
 def reading() -> None:
     write_text("words.txt", 100)
     write_text("cyrillic.txt", 100, letters=CYRILLIC)
+    write_text("varied.txt", 100, words=500_000)
     write_text("rare.txt", 100, words=3_000_000, skew=0.7)
     write_other_formats()
     modes = ("fields", "words", "letters", "chars")
     texts = [f"{name} --tokens {mode}" for name in ("words.txt", "cyrillic.txt") for mode in modes]
-    others = ["rare.txt", "rare.txt --tokens words", "one-line.txt --tokens chars"]
-    for job in [*texts, *others, "genome.fa", "tagged.conllu", "table.csv"]:
+    others = [f"{name} --tokens {mode}" for name in ("varied.txt", "rare.txt") for mode in modes[:2]]
+    for job in [*texts, *others, "one-line.txt --tokens chars", "genome.fa", "tagged.conllu", "table.csv"]:
         seconds = best_of(2, f"pack {job} -o /dev/null").seconds
         print(f"{megabytes(job.split()[0]) / seconds:6.0f} MB/s  {job}")
 
