@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "host/svd/smaller_batches.h"
 #include "kernels/parallel.h"
 
 namespace latens::svd {
@@ -28,6 +29,7 @@ bool fits_single(const ColumnStatistics& statistics, std::span<const double> sca
 Problem::Problem(MatrixSource source, Preparation preparation, std::optional<Precision> precision,
                  unsigned threads)
     : source_(std::move(source)),
+      preparation_(preparation),
       rows_(std::max(source_.rows, source_.columns)),
       columns_(std::min(source_.rows, source_.columns)),
       transposed_(source_.rows < source_.columns) {
@@ -46,6 +48,12 @@ Problem::Problem(MatrixSource source, Preparation preparation, std::optional<Pre
   if (dense_) return;
   cluster.sum(column_entries);
   prepare_sparse(column_entries, threads);
+}
+
+Problem Problem::in_smaller_batches(std::size_t parts, std::size_t memory, unsigned threads) const {
+  MatrixSource smaller = svd::in_smaller_batches(source_, parts);
+  smaller.memory = std::min(memory, memory_);
+  return {std::move(smaller), preparation_, precision_, threads};
 }
 
 // Finds the statistics and this rank's kind of values, and returns how many entries it has in each sparse

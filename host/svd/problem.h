@@ -19,6 +19,9 @@ class Problem {
   // Without a precision, it is that of the values.
   Problem(MatrixSource source, Preparation preparation, std::optional<Precision> precision, unsigned threads);
 
+  // The same problem in `parts` times as many batches, and with a limit on the solver's vectors.
+  Problem in_smaller_batches(std::size_t parts, std::size_t memory, unsigned threads) const;
+
   std::size_t rows() const { return rows_; }
   std::size_t columns() const { return columns_; }
   bool transposed() const { return transposed_; }
@@ -55,6 +58,7 @@ class Problem {
                                unsigned threads) const;
 
   MatrixSource source_;
+  Preparation preparation_;
   std::size_t rows_;
   std::size_t columns_;
   bool transposed_;

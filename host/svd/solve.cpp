@@ -13,6 +13,7 @@
 #include "host/svd/device_choice.h"
 #include "host/svd/lanczos.h"
 #include "host/svd/validate.h"
+#include "kernels/out_of_memory.h"
 #include "kernels/parallel.h"
 #include "kernels/small_matrix.h"
 
@@ -199,6 +200,22 @@ void fix_signs(Result& result, const Promise& promise, unsigned threads) {
   });
 }
 
+// Returns solve(problem). If a GPU runs out of memory it starts again, with ever smaller batches and less
+// than `vector_bytes` in vectors. Ranks cannot, since the others would not know.
+template <class Solve>
+Result shrinking_until_it_fits(const Problem& problem, std::size_t vector_bytes, unsigned threads,
+                               Solve solve) {
+  constexpr std::size_t kMostParts = 256;
+  for (std::size_t parts = 1;; parts *= 4) {
+    try {
+      return parts == 1 ? solve(problem)
+                        : solve(problem.in_smaller_batches(parts, vector_bytes / parts + 1, threads));
+    } catch (const kernels::OutOfMemory&) {
+      if (parts == kMostParts || !problem.source().ranks().is_alone()) throw;
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<Precision> promised_precision(const Options& options, const ComputeOptions& compute) {
@@ -243,9 +260,10 @@ Result solve(const Problem& problem, std::size_t k, const Options& options, cons
   const auto vectors = static_cast<double>(std::min(problem.columns(), 4 * k + 64));
   const double orthogonalising = 2 * vectors * static_cast<double>(problem.columns());
   // A sparse matrix has indices, and is held a second time, transposed.
+  const double in_vectors = vectors * static_cast<double>(problem.rows() + problem.columns());
   const double numbers = problem.entries() * (problem.dense() ? 1 : 3) /
                              static_cast<double>(std::max<std::size_t>(problem.source().batches(), 1)) +
-                         vectors * static_cast<double>(problem.rows() + problem.columns());
+                         in_vectors;
   const double flops = vectors * (cost_per_vector(problem.entries(), problem.dense()) + orthogonalising);
   const auto ranks = static_cast<double>(problem.source().ranks().place().ranks);
   const runtime::OpenDevice device = choose_device(compute, flops / ranks, numbers / ranks);
@@ -254,8 +272,11 @@ Result solve(const Problem& problem, std::size_t k, const Options& options, cons
 
   Options with_left = options;
   with_left.left_vectors = options.left_vectors || compute.validate;
-  Result result = solve_on(*device.backend, problem, k, method, with_left);
-  fix_signs(result, {problem.precision()}, resolve_threads(compute.threads));
+  const unsigned threads = resolve_threads(compute.threads);
+  Result result = shrinking_until_it_fits(
+      problem, static_cast<std::size_t>(in_vectors) * sizeof(double), threads,
+      [&](const Problem& cut) { return solve_on(*device.backend, cut, k, method, with_left); });
+  fix_signs(result, {problem.precision()}, threads);
   result.report = {device.name, device.backend->description()};
   if (compute.validate) result.report.validation = validate(problem, result);
   if (!options.left_vectors) result.left = {};

@@ -11,15 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "latens/error.h"
+#include "kernels/out_of_memory.h"
 
 namespace latens::kernels::gpu {
-
-// The one fault that a caller can recover from.
-class OutOfMemory : public Error {
- public:
-  using Error::Error;
-};
 
 // Throws OutOfMemory or Error. `action` completes "could not ...".
 [[noreturn]] void fail(const char* library, const char* action, const std::string& cause, bool out_of_memory);

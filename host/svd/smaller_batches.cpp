@@ -1,0 +1,49 @@
+#include "host/svd/smaller_batches.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace latens::svd {
+namespace {
+
+MatrixView rows_in(DenseView view, std::size_t first, std::size_t count) {
+  std::visit([&](auto all) { view.values = all.subspan(first * view.columns, count * view.columns); },
+             view.values);
+  view.rows = count;
+  return view;
+}
+
+MatrixView rows_in(SparseView view, std::size_t first, std::size_t count) {
+  std::visit([&](auto all) { view.offsets = all.subspan(first, count + 1); }, view.offsets);
+  view.rows = count;
+  return view;
+}
+
+}  // namespace
+
+MatrixSource in_smaller_batches(const MatrixSource& source, std::size_t parts) {
+  MatrixSource smaller = source;
+  smaller.cuts = {source.cuts.front()};
+  std::vector<std::size_t> parents;
+  for (std::size_t batch = 0; batch < source.batches(); ++batch) {
+    const std::size_t rows = source.cuts[batch + 1] - source.cuts[batch];
+    for (std::size_t part = 1, count = std::min(parts, rows); part <= count; ++part) {
+      smaller.cuts.push_back(source.cuts[batch] + rows * part / count);
+      parents.push_back(batch);
+    }
+  }
+  smaller.batch = [source, parents, cuts = smaller.cuts, held = MatrixRows(),
+                   held_index = std::optional<std::size_t>()](std::size_t index) mutable {
+    if (held_index != parents[index]) {
+      held = {};  // Makes room first.
+      held = source.batch(parents[index]);
+      held_index = parents[index];
+    }
+    const std::size_t first = cuts[index] - source.cuts[parents[index]];
+    const auto slice = [&](auto view) { return rows_in(view, first, cuts[index + 1] - cuts[index]); };
+    return MatrixRows{std::visit(slice, held.view), held.owner};
+  };
+  return smaller;
+}
+
+}  // namespace latens::svd
