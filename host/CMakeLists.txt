@@ -23,6 +23,8 @@ target_sources(latens PRIVATE
   hmm/persistence.cpp
   hmm/piece_layout.cpp
   hmm/pieces.cpp
+  hmm/chain.cpp
+  hmm/segments.cpp
   hmm/forgetting.cpp
   hmm/random.cpp
   hmm/random_model.cpp

@@ -144,6 +144,9 @@ class HmmEngine {
 
   // About how many sequences it takes to keep the device busy.
   virtual std::size_t width() const = 0;
+  // The longest sequence that the workspace has room for, unless the engine itself recomputes what does not
+  // fit.
+  virtual std::size_t steps_in_workspace() const { return std::numeric_limits<std::size_t>::max(); }
   // How many threads the drivers may use for their own part of an operation.
   virtual unsigned host_threads() const { return 1; }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "host/hmm/chain.h"
 #include "host/hmm/forgetting.h"
 #include "kernels/parallel.h"
 
@@ -22,43 +23,20 @@ bool all_finite(std::span<const double> values) {
   return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
 
-// In the terms of a recursion.
-struct Chain {
-  Chain() = default;
-  Chain(const kernels::HmmTables& model, Recursion recursion)
-      : start(model.start),
-        ones(start.size(), recursion.one()),
-        outgoing(model.transitions),
-        incoming(start.size(), start.size()) {
-    for (const auto table : {std::span(start), outgoing.values()}) {
-      if (recursion.logarithms())
-        std::ranges::transform(table, table.begin(), [](double entry) { return std::log(entry); });
-    }
-    for (std::size_t from = 0; from < start.size(); ++from) {
-      for (std::size_t to = 0; to < start.size(); ++to) incoming(to, from) = outgoing(from, to);
-    }
-  }
-
-  std::vector<double> start;
-  std::vector<double> ones;
-  Matrix outgoing;
-  Matrix incoming;
-};
-
 }  // namespace
 
 // One try at one operation.
 class Pieces::Attempt {
  public:
-  Attempt(kernels::HmmEngine& engine, const PieceLayout& layout, const Chain& chain, Recursion recursion)
+  Attempt(kernels::HmmEngine& engine, const PieceLayout& layout, const Chain& chain)
       : engine_(&engine),
         layout_(&layout),
         chain_(&chain),
-        states_(chain.start.size()),
-        math_(recursion),
-        pass_{.form = recursion.form_for(layout.longest_piece), .edges = &edges_},
+        states_(chain.states()),
+        math_(chain.math),
+        pass_{.form = math_.form_for(layout.longest_piece), .edges = &edges_},
         entries_(layout.pieces(), states_),
-        exits_(layout.pieces(), states_, recursion.one()),
+        exits_(layout.pieces(), states_, math_.one()),
         last_alphas_(layout.pieces(), states_),
         first_ws_(layout.pieces(), states_),
         scores_(layout.pieces()) {}
@@ -72,7 +50,8 @@ class Pieces::Attempt {
     for (std::size_t piece = 0; piece < layout_->pieces(); ++piece) {
       if (is_first(piece)) std::ranges::copy(chain_->start, entries_.row(piece).begin());
     }
-    for_each_cut([&](std::size_t cut, auto) { predict(last_alphas_.row(cut), entries_.row(cuts()[cut])); });
+    for_each_cut(
+        [&](std::size_t cut, auto) { chain_->predict(last_alphas_.row(cut), entries_.row(cuts()[cut])); });
     return all_finite(std::span(scores_).first(cuts().size()));
   }
 
@@ -93,7 +72,7 @@ class Pieces::Attempt {
       if (math_.viterbi) {
         std::ranges::copy(chain_->incoming.row(path[cut * layout_->probe_length]), exit.begin());
       } else {
-        pull_back(first_ws_.row(cut), exit);
+        chain_->pull_back(first_ws_.row(cut), exit);
       }
     });
     return true;
@@ -114,7 +93,7 @@ class Pieces::Attempt {
 
   bool exits_match() const {
     return at_every_cut([&](std::size_t piece, std::span<double> found) {
-      pull_back(first_ws_.row(piece), found);
+      chain_->pull_back(first_ws_.row(piece), found);
       return math_.mismatch(found, exits_.row(piece - 1)) <= math_.tolerance();
     });
   }
@@ -144,15 +123,16 @@ class Pieces::Attempt {
     }
   }
 
-  // What the engine leaves out under Edges: the starts of the sequences, and the transitions across the cuts.
   void add_edge_counts() const {
     const unsigned threads = engine_->host_threads();
     const std::size_t grain = std::max(cuts_per_task(), layout_->pieces() / threads + 1);
     std::vector<kernels::HmmTables> parts((layout_->pieces() - 1) / grain + 1);
     parallel_ranges(layout_->pieces(), grain, threads, [&](std::size_t begin, std::size_t end) {
       auto& counts = parts[begin / grain] = kernels::no_counts({.states = states_});
-      std::vector<double> scratch(states_);
-      for (std::size_t piece = begin; piece < end; ++piece) count_entry(piece, scratch, counts);
+      for (std::size_t piece = begin; piece < end; ++piece) {
+        const auto alpha = is_first(piece) ? std::span<const double>() : last_alphas_.row(piece - 1);
+        chain_->count_entry(alpha, first_ws_.row(piece), counts);
+      }
     });
     for (const auto& counts : parts) engine_->add_chain_counts(counts.start, counts.transitions);
   }
@@ -190,41 +170,8 @@ class Pieces::Attempt {
     return vectors;
   }
 
-  // How a piece is entered: from the start, or across its cut.
-  void count_entry(std::size_t piece, std::span<double> scratch, kernels::HmmTables& counts) const {
-    const auto w = first_ws_.row(piece);
-    const auto count_row = [&](double share, std::span<const double> arcs, std::span<double> sums) {
-      for (std::size_t j = 0; j < states_; ++j)
-        sums[j] += math_.probability(math_.times(math_.times(share, arcs[j]), w[j]));
-    };
-    if (is_first(piece)) {
-      count_row(math_.over(math_.one(), math_.dot(chain_->start, w)), chain_->start, counts.start);
-      return;
-    }
-    const auto alpha = last_alphas_.row(piece - 1);
-    for (std::size_t i = 0; i < states_; ++i) scratch[i] = math_.dot(chain_->outgoing.row(i), w);
-    const double total = math_.dot(alpha, scratch);
-    for (std::size_t i = 0; i < states_; ++i)
-      count_row(math_.over(alpha[i], total), chain_->outgoing.row(i), counts.transitions.row(i));
-  }
-
-  // The prediction that follows `alpha`, given the tokens so far. It sums to less than 1 if sequences can
-  // end.
-  void predict(std::span<const double> alpha, std::span<double> out) const {
-    const double total = math_.viterbi ? 0 : math_.dot(alpha, chain_->ones);
-    for (std::size_t j = 0; j < states_; ++j)
-      out[j] = math_.over(math_.dot(alpha, chain_->incoming.row(j)), total);
-  }
-
-  // The b that precedes `w`, with one as its largest entry.
-  void pull_back(std::span<const double> w, std::span<double> out) const {
-    for (std::size_t i = 0; i < states_; ++i) out[i] = math_.dot(chain_->outgoing.row(i), w);
-    const double largest = std::ranges::max(out);
-    for (double& entry : out) entry = math_.over(entry, largest);
-  }
-
   double entry_mismatch(std::size_t piece, std::span<double> found) const {
-    predict(last_alphas_.row(piece - 1), found);
+    chain_->predict(last_alphas_.row(piece - 1), found);
     return math_.mismatch(found, entries_.row(piece));
   }
 
@@ -247,9 +194,8 @@ Pieces::Pieces(kernels::HmmEngine& engine, CorpusView corpus) : engine_(&engine)
 
 template <class Operation>
 Pieces::Outcome Pieces::try_probes(Recursion recursion, std::size_t longest, Operation operation) {
-  Chain chain;
-  engine_->lend_model([&](const kernels::HmmTables& model) { chain = Chain(model, recursion); });
-  const std::size_t sampled = steps_to_forget(*engine_, corpus_, chain.start.size(), recursion, longest);
+  const Chain chain(*engine_, recursion);
+  const std::size_t sampled = steps_to_forget(*engine_, corpus_, chain.states(), recursion, longest);
   if (sampled == 0) return Outcome::refused;
   if (sampled > longest) return Outcome::remembers;
   // Some of the many cuts will remember longer than any of the few places that were tried. The steps until
@@ -261,7 +207,7 @@ Pieces::Outcome Pieces::try_probes(Recursion recursion, std::size_t longest, Ope
   for (std::size_t length = std::min(longest, first); length <= longest; length *= kProbeGrowth) {
     if (!layout_ || layout_->probe_length != length)
       layout_ = std::make_unique<PieceLayout>(*engine_, corpus_, length);
-    Attempt attempt(*engine_, *layout_, chain, recursion);
+    Attempt attempt(*engine_, *layout_, chain);
     if (const Outcome outcome = operation(attempt); outcome != Outcome::remembers) return outcome;
   }
   return Outcome::remembers;
@@ -274,7 +220,9 @@ bool Pieces::try_forms(Recursion recursion, Operation operation) {
   // The exact form is about ten times slower, and needs that many more threads and pieces to win.
   constexpr std::size_t kExactCost = 10;
   constexpr std::size_t kWidthOfAThread = 48;
-  const std::size_t longest = corpus_.tokens() / (4 * kFewestPiecesPerSequence * corpus_.sequences());
+  // A piece is under eight times as long as its probes, unless it is short.
+  const std::size_t longest = std::min(
+      corpus_.tokens() / (4 * kFewestPiecesPerSequence * corpus_.sequences()), longest_whole(*engine_) / 8);
   Outcome outcome = try_probes(recursion, longest, operation);
   if (outcome == Outcome::refused && recursion.form != Form::exact &&
       (recursion.viterbi || engine_->width() >= kExactCost * kWidthOfAThread * corpus_.sequences()))

@@ -1,6 +1,7 @@
 // How an operation on long sequences runs, and the host's arithmetic on the vectors at their cuts.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <span>
 
@@ -10,6 +11,11 @@ namespace latens::hmm {
 
 // Rounding piles up in posteriors for as long as the chain remembers, so longer stretches run in double.
 inline constexpr std::size_t kLongestSmoothedInSingle = 2000;
+
+// The longest sequence or piece that is run in one go. So few steps as the above always are.
+inline std::size_t longest_whole(const kernels::HmmEngine& engine) {
+  return std::max(engine.steps_in_workspace(), kLongestSmoothedInSingle);
+}
 
 struct Recursion {
   kernels::Form form;

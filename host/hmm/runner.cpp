@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "host/hmm/corpus_tools.h"
+#include "host/hmm/segments.h"
 #include "kernels/large_array.h"
 #include "kernels/parallel.h"
 
@@ -63,7 +64,7 @@ PackedCorpus Runner::pack(CorpusView corpus, bool goes_back) {
   if (engine_->width() == 1) return packed;
   // The forward vectors of whole sequences would leave the cache, or have to be computed twice.
   const std::size_t share = goes_back && form_ != Form::exact ? 0 : 2 * corpus.tokens() / engine_->width();
-  const std::size_t shortest = std::max(kLongestSmoothedInSingle, share) + 1;
+  const std::size_t shortest = std::clamp(share, kLongestSmoothedInSingle, longest_whole(*engine_)) + 1;
   std::vector<std::size_t> sequences;
   for (std::size_t i = 0; i < corpus.sequences(); ++i) {
     if (corpus.length(i) >= shortest) sequences.push_back(i);
@@ -80,16 +81,28 @@ PackedCorpus Runner::pack(CorpusView corpus, bool goes_back) {
 }
 
 std::vector<Pass> Runner::passes(const PackedCorpus& packed, bool pieces_done, bool smooths) const {
-  Pass all{form_};
+  Pass all{.form = form_, .longest = longest_whole(*engine_)};
   if (pieces_done) all.longest = packed.long_ones->shortest - 1;
   if (!smooths || form_ != Form::fast_single) return {all};
   return {{Form::fast_single, 1, kLongestSmoothedInSingle},
           {Form::fast_double, kLongestSmoothedInSingle + 1, all.longest}};
 }
 
-template <class Entry, class InPieces, class Whole>
+template <class Visit>
+void Runner::for_each_oversized(const PackedCorpus& packed, Visit visit) {
+  if (!packed.long_ones) return;
+  const std::size_t longest = longest_whole(*engine_);
+  for (const std::size_t sequence : packed.long_ones->sequences) {
+    if (packed.corpus.length(sequence) <= longest) continue;
+    if (form_ != Form::exact) ++redone_;
+    visit(sequence, Segments(*engine_, packed.corpus, sequence, longest / 2));
+  }
+}
+
+template <class Entry, class InPieces, class InSegments, class Whole>
 std::vector<double> Runner::settle(const PackedCorpus& packed, bool smooths, std::span<Entry> rows,
-                                   std::size_t width, InPieces in_pieces, Whole whole) {
+                                   std::size_t width, InPieces in_pieces, InSegments in_segments,
+                                   Whole whole) {
   std::vector<double> scores(packed.corpus.sequences());
   const Outputs<Entry> out{scores, rows, width};
   bool pieces_done = false;
@@ -98,6 +111,12 @@ std::vector<double> Runner::settle(const PackedCorpus& packed, bool smooths, std
     long_ones->copy ? run_on_part(packed.corpus, long_ones->sequences, long_ones->copy->view(), out,
                                   engine_->host_threads(), attempt)
                     : attempt(out.scores, rows);
+  }
+  if (!pieces_done) {
+    for_each_oversized(packed, [&](std::size_t i, Segments segments) {
+      scores[i] = in_segments(segments,
+                              rows.subspan(packed.corpus.begin(i) * width, packed.corpus.length(i) * width));
+    });
   }
   for (const Pass& pass : passes(packed, pieces_done, smooths)) whole(*packed.batch, pass, out.scores, rows);
 
@@ -117,6 +136,7 @@ std::vector<double> Runner::score(const PackedCorpus& packed) {
   return settle(
       packed, false, std::span<State>(), 0,
       [&](Pieces& pieces, std::span<double> scores, auto) { return pieces.score(form_, scores); },
+      [](Segments& segments, auto) { return segments.score(); },
       [&](const Batch& batch, const Pass& pass, std::span<double> scores, auto) {
         engine_->score(batch, pass, scores);
       });
@@ -126,6 +146,7 @@ std::vector<double> Runner::decode(const PackedCorpus& packed, std::span<State> 
   auto scores = settle(
       packed, false, path, 1,
       [&](Pieces& pieces, auto... outputs) { return pieces.decode(form_, outputs...); },
+      [](Segments& segments, auto part) { return segments.decode(part); },
       [&](const auto&... arguments) { engine_->decode(arguments...); });
   blank_impossible(packed.corpus, {scores, path, 1}, kNoState);
   return scores;
@@ -138,6 +159,9 @@ std::vector<double> Runner::posteriors(const PackedCorpus& packed, kernels::Post
         packed, true, typed_rows, shape_.states,
         [&](Pieces& pieces, auto... outputs) {
           return past ? pieces.filter(form_, outputs...) : pieces.posteriors(form_, outputs...);
+        },
+        [&](Segments& segments, auto part) {
+          return past ? segments.filter(part) : segments.posteriors(part);
         },
         [&](const auto&... arguments) {
           past ? engine_->filter(arguments...) : engine_->posteriors(arguments...);
@@ -156,15 +180,24 @@ kernels::Expectation Runner::expect(const PackedCorpus& packed) {
     total.log_likelihood += part.log_likelihood;
     total.left_out.insert(total.left_out.end(), part.left_out.begin(), part.left_out.end());
   }
-  if (form_ == Form::exact || total.left_out.empty()) return total;
+  if (form_ != Form::exact && !total.left_out.empty()) redo_counts(packed.corpus, total);
+  if (!pieces_done) {
+    for_each_oversized(packed, [&](std::size_t sequence, Segments segments) {
+      const double score = segments.expect();
+      std::isfinite(score) ? void(total.log_likelihood += score) : total.left_out.push_back(sequence);
+    });
+  }
+  std::ranges::sort(total.left_out);
+  return total;
+}
 
+void Runner::redo_counts(CorpusView corpus, kernels::Expectation& total) {
   std::ranges::sort(total.left_out);
   redone_ += total.left_out.size();
-  const Corpus hard = select(packed.corpus, total.left_out);
+  const Corpus hard = select(corpus, total.left_out);
   auto rest = engine_->expect(*engine_->pack(hard.view()), {Form::exact});
-  rest.log_likelihood += total.log_likelihood;
   for (std::size_t& index : rest.left_out) index = total.left_out[index];
-  return rest;
+  total = {total.log_likelihood + rest.log_likelihood, std::move(rest.left_out)};
 }
 
 }  // namespace latens::hmm

@@ -53,14 +53,21 @@ class Runner {
   std::size_t redone() const { return redone_; }
 
  private:
-  // The passes that between them cover every sequence that was not done in pieces.
+  // The passes that between them cover every sequence that is not done in pieces or segments.
   std::vector<kernels::Pass> passes(const PackedCorpus& packed, bool pieces_done, bool smooths) const;
 
-  // Runs in_pieces(pieces, scores, rows) and whole(batch, pass, scores, rows) as needed, and returns the
-  // scores.
-  template <class Entry, class InPieces, class Whole>
+  // Calls visit(sequence, its Segments) for each that is too long to run whole.
+  template <class Visit>
+  void for_each_oversized(const PackedCorpus& packed, Visit visit);
+
+  // Runs in_pieces(pieces, scores, rows), in_segments(segments, rows) and whole(batch, pass, scores, rows) as
+  // needed, and returns the scores.
+  template <class Entry, class InPieces, class InSegments, class Whole>
   std::vector<double> settle(const PackedCorpus& packed, bool smooths, std::span<Entry> rows,
-                             std::size_t width, InPieces in_pieces, Whole whole);
+                             std::size_t width, InPieces in_pieces, InSegments in_segments, Whole whole);
+
+  // Counts, in the exact form, the sequences that a fast one has left out.
+  void redo_counts(CorpusView corpus, kernels::Expectation& total);
 
   kernels::HmmShape shape_;
   kernels::Form form_;

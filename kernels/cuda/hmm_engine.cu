@@ -70,6 +70,10 @@ class Engine final : public HmmEngine {
     return ceil_div(kStatesAtOnce, std::clamp<std::size_t>(shape_.states, 8, 256));
   }
 
+  std::size_t steps_in_workspace() const override {
+    return std::min(schedule_->workspace() / footprint(sizeof(double), {}).per_row, kMostRows - 1);
+  }
+
   std::unique_ptr<Batch> pack(CorpusView corpus) override {
     std::unique_ptr<Batch> batch;
     schedule_->with_retries([&] { batch = std::make_unique<DeviceBatch>(schedule_, corpus); });

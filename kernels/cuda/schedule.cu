@@ -9,23 +9,19 @@
 namespace latens::kernels::gpu {
 namespace {
 
-// Kernels number rows and lanes with ints, and may look a little past the last.
-constexpr std::size_t kMostRows = 2'000'000'000;
 // The workspace has this many shares: one for partial sums, and the others for a wave each.
 constexpr std::size_t kShares = 8;
 
 std::vector<int> sort_longest_first(const Stream& stream, CorpusView corpus) {
-  std::vector<int> keys(corpus.sequences());
-  std::size_t largest = keys.size();
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    largest = std::max(largest, corpus.length(i));
-    keys[i] = static_cast<int>(kMostRows - corpus.length(i));
-  }
-  if (largest > kMostRows) {
+  if (corpus.sequences() > kMostRows) {
     throw Error("a GPU takes at most " + std::to_string(kMostRows) +
-                " sequences, or tokens in one sequence, but this corpus has " + std::to_string(largest) +
-                "; use the CPU");
+                " sequences at once, but this corpus has " + std::to_string(corpus.sequences()) +
+                "; give a smaller --memory, or use the CPU");
   }
+  // No pass covers the sequences that are longer still.
+  std::vector<int> keys(corpus.sequences());
+  for (std::size_t i = 0; i < keys.size(); ++i)
+    keys[i] = static_cast<int>(kMostRows - std::min(corpus.length(i), kMostRows));
   return sort_with_origins(stream, Buffer<int>(stream, keys)).download();
 }
 
@@ -72,9 +68,10 @@ std::vector<PlannedWave> DeviceBatch::cut(std::span<const int> sequences, const 
   return waves;
 }
 
-Schedule::Schedule(const Card& card, const Resources& resources) : stream_(card, resources.threads) {
-  const std::size_t workspace = resources.workspace > 0 ? resources.workspace : card.memory / 4;
-  const std::size_t share = std::max<std::size_t>(workspace / kShares, 1);
+Schedule::Schedule(const Card& card, const Resources& resources)
+    : stream_(card, resources.threads),
+      workspace_(resources.workspace > 0 ? resources.workspace : card.memory / 4) {
+  const std::size_t share = std::max<std::size_t>(workspace_ / kShares, 1);
   // Half of what is free is left for the model, the corpus and other programs.
   apply({.wave_bytes = share,
          .at_once = std::clamp<std::size_t>(card.free_bytes() / 2 / share, 1, kShares - 1)});

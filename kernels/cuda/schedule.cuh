@@ -19,6 +19,9 @@
 
 namespace latens::kernels::gpu {
 
+// Kernels number rows and lanes with ints, and may look a little past the last.
+inline constexpr std::size_t kMostRows = 2'000'000'000;
+
 // The scratch memory that a wave needs, in bytes.
 struct Footprint {
   std::size_t per_row = 0;
@@ -72,6 +75,8 @@ class Schedule {
   // For the model. Waves do not wait for it.
   const Stream& stream() const { return stream_; }
 
+  std::size_t workspace() const { return workspace_; }
+
   // Selects the card, and calls `attempt` until it does not run out of memory, with less ambition each time.
   void with_retries(const std::function<void()>& attempt);
 
@@ -116,6 +121,7 @@ class Schedule {
   void settle() const noexcept;
 
   Stream stream_;
+  std::size_t workspace_;
   std::deque<Worker> workers_;
   std::set<const DeviceBatch*> batches_;
   Limits limits_;

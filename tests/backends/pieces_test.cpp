@@ -90,6 +90,24 @@ TEST_P(LongSequences, AChainThatNeverForgets) {
   }
 }
 
+// A GPU runs these in segments, and the CPU recomputes within its kernels.
+TEST_P(LongSequences, NeitherCutNorHeldWhole) {
+  ComputeOptions cramped = options();
+  cramped.memory = 100'000;
+  RandomProblems random(9);
+  Model model = random.model(Topology::left_to_right, 3, 2);
+  model.transitions = {{0.999, 0.001, 0}, {0, 0.999, 0.001}, {0, 0, 1}};
+  model.emissions = {{0.52, 0.48, 0}, {0.48, 0.52, 0}, {0.5, 0.5, 0}};
+  Corpus corpus = random.corpus({7, 2001, 2300}, 2);
+  expect_agreement(model, corpus, allowed_in_hard_posterior(), cramped);
+  corpus.symbols[7 + 1500] = 2;  // Impossible from the middle of a segment on.
+  expect_agreement(model, corpus, allowed_in_hard_posterior(), cramped);
+
+  Model rows = random.model(Topology::dense, 2, kRowFamilies[1], 2);
+  rows.transitions = {{1, 0}, {0, 1}};
+  expect_agreement(rows, random.rows({2100}, rows, 0.1), allowed_in_hard_posterior(), cramped);
+}
+
 TEST_P(LongSequences, RandomTopologiesAmongShortSequences) {
   RandomProblems random(5);
   for (int round = 0; round < (is_executor() ? 1 : 4); ++round) {

@@ -91,6 +91,19 @@ TEST_P(OnTheExecutor, WavesShrinkUntilOneSequenceIsTooMuch) {
               ThrowsMessage<Error>(HasSubstr("out of memory; free some of the GPU's memory")));
 }
 
+TEST_P(OnTheExecutor, ASequenceThatNeverForgetsMayOutgrowTheCard) {
+  const hmm::Model model{{0.4, 0.6}, {{1, 0}, {0, 1}}, {{0.51, 0.49}, {0.49, 0.51}}};
+  const Corpus corpus = random.corpus({9000}, 2);
+  const auto smooth = [&](const ComputeOptions& compute) {
+    std::vector<double> rows(2 * 9000);
+    hmm::Inference(model, compute).posteriors(corpus.view(), rows);
+    return rows;
+  };
+  const ExecutorSetting small("LATENS_SIMT_MEMORY_BYTES", "150000");
+  EXPECT_THROW(train(model, corpus, 0), Error);
+  EXPECT_TRUE(all_near(smooth(options()), smooth({.device = {Device::Kind::reference}}), 1e-9));
+}
+
 TEST_P(OnTheExecutor, MemoryStaysWithinTheWorkspace) {
   constexpr std::size_t kWorkspace = 120'000;
   constexpr std::size_t kCorpusAndModel = 60'000;
@@ -142,21 +155,44 @@ TEST_P(OnTheExecutor, AFaultAmongRepeatedStepsIsAnError) {
   EXPECT_THAT(errors, ::testing::AllOf(::testing::Gt(4), ::testing::Lt(4 * 65 / 13)));
 }
 
-TEST_P(OnTheExecutor, AFaultInAnSvdIsAnError) {
+TEST_P(OnTheExecutor, AnSvdSurvivesAFailedAllocationButNoOtherFault) {
   const std::vector<double> values{3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8};
   const auto solve = [&] {
     return svd::truncated(DenseView{4, 3, std::span(values)}, 2, {}, options()).values;
   };
   const std::vector<double> wanted = solve();
-  for (const char* countdown : {"LATENS_SIMT_FAIL_ALLOCATION", "LATENS_SIMT_FAIL_WAIT"}) {
-    fail_each(countdown, 1, [&] {
-      try {
-        EXPECT_EQ(solve(), wanted);
-        EXPECT_FALSE(has_struck(countdown));
-      } catch (const Error& error) {
-        EXPECT_THAT(error.what(), HasSubstr("CUDA could not "));
-      }
-    });
+  fail_each("LATENS_SIMT_FAIL_ALLOCATION", 1, [&] { EXPECT_TRUE(all_near(solve(), wanted, 1e-12)); });
+  fail_each("LATENS_SIMT_FAIL_WAIT", 1, [&] {
+    try {
+      EXPECT_EQ(solve(), wanted);
+      EXPECT_FALSE(has_struck("LATENS_SIMT_FAIL_WAIT"));
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), HasSubstr("CUDA could not "));
+    }
+  });
+}
+
+TEST_P(OnTheExecutor, AnSvdShrinksItsBatchesUntilTheVectorsAreTooMuch) {
+  constexpr std::size_t kCard = 10'000'000;
+  const ExecutorSetting card("LATENS_SIMT_MEMORY_BYTES", std::to_string(kCard));
+  constexpr std::size_t kRows = 1500;
+  constexpr std::size_t kColumns = 40;
+  std::vector<double> values;
+  SparseMatrix sparse{kColumns};
+  for (std::size_t i = 0; i < kRows * kColumns; ++i) {
+    values.push_back(static_cast<double>(random.between(0, 3)));
+    if (values.back() != 0) sparse.add(i % kColumns, values.back());
+    if (i % kColumns == kColumns - 1) sparse.end_row();
+  }
+  for (const MatrixView& matrix : {MatrixView(DenseView{kRows, kColumns, values}), {sparse.view()}}) {
+    const auto solve = [&] { return svd::truncated(matrix, 3, {.left_vectors = true}, options()); };
+    const svd::Result wanted = solve();
+    const ExecutorSetting small("LATENS_SIMT_TAKEN_BYTES", std::to_string(kCard - 200'000));
+    const svd::Result got = solve();
+    EXPECT_TRUE(all_near(got.values, wanted.values, 1e-9));
+    EXPECT_TRUE(all_near(got.left.values(), wanted.left.values(), 1e-9));
+    const ExecutorSetting tiny("LATENS_SIMT_TAKEN_BYTES", std::to_string(kCard - 1000));
+    EXPECT_THAT(solve, ThrowsMessage<Error>(HasSubstr("out of memory; free some of the GPU's memory")));
   }
 }
 
@@ -202,33 +238,42 @@ class Traffic : public OnTheExecutor {
       GTEST_SKIP() << "only the access checker counts";
   }
 
-  // The minimum reads the model once and each symbol once a pass. Where there are two passes, it writes and
-  // reads one vector per token. It writes the results, and adds to each count once.
   Shares measure(std::size_t states, std::size_t symbols, std::size_t sequences, std::size_t length) {
-    const Corpus corpus = random.corpus(std::vector(sequences, length), symbols);
-    const auto engine = open()->hmm_engine({states, symbols});
-    engine->set_model(hmm::to_tables(dense(states, symbols), symbols, 1));
+    return measure(dense(states, symbols), random.corpus(std::vector(sequences, length), symbols));
+  }
+
+  // The minimum reads the model once and each token once a pass. Where there are two passes, it writes and
+  // reads one vector per token. It writes the results, and adds to each count once.
+  Shares measure(const hmm::Model& model, const Corpus& corpus) {
+    const kernels::HmmShape shape = hmm::shape_of(model, model.symbols());
+    const std::size_t states = shape.states;
+    const std::size_t sequences = corpus.view().sequences();
+    const std::size_t token = shape.features > 0 ? 8 * shape.features : 4;
+    const auto engine = open()->hmm_engine(shape);
+    engine->set_model(hmm::to_tables(model, model.symbols(), 1));
     const auto batch = engine->pack(corpus.view());
     // What is derived from the model and the corpus is not counted, since it serves many calls.
     std::vector<double> scores(sequences);
-    std::vector<State> path(sequences * length);
+    std::vector<State> path(corpus.view().tokens());
     std::vector<float> rows(path.size() * states);
     const auto share = [&](std::size_t per_token, std::size_t per_parameter,
                            const std::function<void()>& operation) {
       operation();
       const std::size_t before = ask_executor("latens_simt_traffic");
       operation();
-      const std::size_t least =
-          per_token * path.size() + 8 * sequences + per_parameter * states * (states + symbols);
+      const std::size_t least = per_token * path.size() + 8 * sequences +
+                                per_parameter * states * (states + shape.symbols + 2 * shape.features);
       return static_cast<double>(ask_executor("latens_simt_traffic") - before) / static_cast<double>(least);
     };
     const Shares shares{
-        share(4, 4, [&] { engine->score(*batch, {form()}, scores); }),
-        share(8 * states + 12, 4, [&] { engine->decode(*batch, {form()}, scores, path); }),
-        share(12 * states + 8, 4, [&] { engine->posteriors(*batch, {form()}, scores, std::span(rows)); }),
-        share(8 * states + 8, 20, [&] { engine->expect(*batch, {form()}); })};
-    std::printf("K=%zu, V=%zu: score %.2f, decode %.2f, posteriors %.2f, E-step %.2f times the minimum\n",
-                states, symbols, shares.score, shares.decode, shares.posteriors, shares.expect);
+        share(token, 4, [&] { engine->score(*batch, {form()}, scores); }),
+        share(8 * states + 2 * token + 4, 4, [&] { engine->decode(*batch, {form()}, scores, path); }),
+        share(12 * states + 2 * token, 4,
+              [&] { engine->posteriors(*batch, {form()}, scores, std::span(rows)); }),
+        share(8 * states + 2 * token, 20, [&] { engine->expect(*batch, {form()}); })};
+    std::printf(
+        "K=%zu, V=%zu, D=%zu: score %.2f, decode %.2f, posteriors %.2f, E-step %.2f times the minimum\n",
+        states, shape.symbols, shape.features, shares.score, shares.decode, shares.posteriors, shares.expect);
     return shares;
   }
 };
@@ -255,6 +300,12 @@ TEST_P(Traffic, IsSeveralTimesTheMinimumWithAProductPerStep) {
 // Its posteriors are written, and read again in the order of their symbols.
 TEST_P(Traffic, IsTwiceTheMinimumInTrainingOverManySymbols) {
   EXPECT_LE(measure(16, 100, 64, 64).expect, 2.25);
+}
+
+// Their log-densities, emission rows and posteriors each go through memory.
+TEST_P(Traffic, IsSeveralTimesTheMinimumForRowsOfValues) {
+  const hmm::Model model = random.model(Topology::dense, 8, kRowFamilies[1], 13);
+  EXPECT_LE(measure(model, random.rows(std::vector<std::size_t>(64, 64), model, 0)).expect, 3.75);
 }
 
 }  // namespace
