@@ -156,22 +156,21 @@ __device__ double log_mixture(const View& model, int state, ValueRow x, double* 
   return largest + std::log(sum);
 }
 
-// The first rows x stride entries of `logs` get the result; the rest is scratch for mixtures.
-void score_cells(const Stream& stream, const View& model, const WaveView& wave, const double* log_weights,
-                 double* logs) {
-  const std::size_t spacing = static_cast<std::size_t>(wave.rows) * model.stride;
-  score_tiles(stream, model, wave, logs);
-  for_each_cell(stream, wave.rows, model.states, [=] __device__(std::size_t row, int state) {
-    const ValueRow x = wave.values_of(row);
-    double* cell = row_of(logs, row, model.stride) + state;
-    double log = 0;
-    if (model.density == Density::supplied) {
-      log = std::isnan(x[state]) ? 0 : x[state];
-    } else if (is_scored(model, x)) {
-      log = log_mixture(model, state, x, cell, spacing);
-    }
-    *cell = wave.symbols ? log + row_of(log_weights, wave.symbols[row], model.stride)[state] : log;
-  });
+// A state's whole log-likelihood, which also ends up in its cell of the first rows x stride entries of
+// `logs`. The rest of those is scratch for mixtures.
+__device__ double score_cell(const View& model, const WaveView& wave, const double* log_weights, int row,
+                             int state, double* logs) {
+  const ValueRow x = wave.values_of(row);
+  double* cell = row_of(logs, row, model.stride) + state;
+  double log = 0;
+  if (model.density == Density::supplied) {
+    log = std::isnan(x[state]) ? 0 : x[state];
+  } else if (is_scored(model, x)) {
+    log = log_mixture(model, state, x, cell, static_cast<std::size_t>(wave.rows) * model.stride);
+  }
+  if (wave.symbols) log += row_of(log_weights, wave.symbols[row], model.stride)[state];
+  if (!is_tiled(model) || *cell != log) *cell = log;  // A tile has most often left just that.
+  return log;
 }
 
 template <class Real>
@@ -184,13 +183,15 @@ __device__ Real table_entry(double shifted, bool logarithmic) {
 }
 
 template <class Real>
-void shift_rows(const Stream& stream, const View& model, const WaveView& wave, const double* logs,
-                bool logarithmic, Real* table, double* shifts) {
-  const int threads = std::min(kWarp, ceil_div(model.stride, 4));
+void fill_rows(const Stream& stream, const View& model, const WaveView& wave, const double* log_weights,
+               double* logs, bool logarithmic, Real* table, double* shifts) {
+  score_tiles(stream, model, wave, logs);
+  const int threads = std::min(kWarp, is_tiled(model) ? model.stride / 4 : model.stride);
   for_each_team(stream, wave.rows, threads, [=] __device__(const Team& team, int row) {
     const double* from = row_of(logs, row, model.stride);
     double largest = kImpossible;
-    for (int j = team.rank(); j < model.states; j += team.size()) largest = Larger{}(largest, from[j]);
+    for (int j = team.rank(); j < model.states; j += team.size())
+      largest = Larger{}(largest, score_cell(model, wave, log_weights, row, j, logs));
     const double scale = MaxPlus<double>::scale(team.reduce(largest, Larger{}));
     for (int j = team.rank(); j < model.stride; j += team.size()) {
       row_of(table, row, model.stride)[j] =
@@ -351,8 +352,7 @@ EmissionRows<Real> DeviceDensity::emit(const Stream& stream, const WaveView& wav
   EmissionRows<Real> emitted{Buffer<Real>(stream, cells), Buffer<double>(stream, wave.lanes)};
   const Buffer<double> logs(stream, shape_.mixtures * cells);
   const Buffer<double> shifts(stream, wave.rows);
-  score_cells(stream, view(), wave, log_weights, logs.data());
-  shift_rows(stream, view(), wave, logs.data(), logarithmic, emitted.rows.data(), shifts.data());
+  fill_rows(stream, view(), wave, log_weights, logs.data(), logarithmic, emitted.rows.data(), shifts.data());
   sum_by_lane(stream, wave, shifts.data(), emitted.log_factors.data());
   return emitted;
 }
