@@ -65,6 +65,14 @@ struct Guard {
     return static_cast<double>(length * states) * loss_per_state(states) <= kAllowedLoss * margin;
   }
 
+  // A density's logarithms are rounded to Real after each row's largest is taken off. That costs a share of
+  // what the recursion adds up, `shifted`, which may be far larger than the score if the two parts cancel.
+  LATENS_HOST_DEVICE static bool accepts_shift(double shifted, double score, std::size_t length,
+                                               std::size_t states) {
+    const double steps = static_cast<double>(length) * (states > 32 ? static_cast<double>(states) / 32 : 1);
+    return !kSingle || 0x1p-24 * std::abs(shifted) <= 0.5e-6 * (std::abs(score) + steps);
+  }
+
   // For a score that has no margin: a second forward pass, with kFloor added to y, is an upper bound.
   LATENS_HOST_DEVICE static constexpr bool accepts_bounds(double lower, double upper, std::size_t length) {
     return upper - lower <= kAllowedLoss * static_cast<double>(length);

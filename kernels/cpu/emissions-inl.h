@@ -91,8 +91,8 @@ class Emissions {
     for (const Symbol symbol : tile_->tokens(row)) boost += tables_->boosts[symbol];
     return -static_cast<double>(boost) * std::numbers::ln2;
   }
-  // What float32 densities may have cost its score.
-  double error(std::size_t row) const { return filled_[row].error; }
+  // Zeros without a density.
+  const PerRow<Filled>& filled() const { return filled_; }
 
  private:
   static constexpr std::size_t kN = kLanes<Symbol>;

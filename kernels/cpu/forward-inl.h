@@ -79,6 +79,8 @@ class Forward {
   }
 
   const PerRow<double>& log_likelihoods() const { return log_likelihoods_; }
+  // The same without Emissions::log_factor(), which may be so large as to hide any difference.
+  const PerRow<double>& shifted() const { return shifted_; }
   Real margin(std::size_t row) const { return final_margins_[row]; }  // Scaled only: see Guard.
   const Emissions<Semiring>& emissions() const { return emissions_; }
 
@@ -126,7 +128,8 @@ class Forward {
     sweep(segment_steps);
     bool accurate = true;
     for (std::size_t row = 0; row < tile_->size(); ++row)
-      accurate &= emissions_.error(row) <= allowed_density_error(log_likelihoods_[row], tile_->length(row));
+      accurate &=
+          emissions_.filled()[row].error <= allowed_density_error(log_likelihoods_[row], tile_->length(row));
     if (accurate) return;
     emissions_.allow_rough(false);
     sweep(segment_steps);
@@ -223,7 +226,8 @@ class Forward {
     const std::size_t slot = L::slot(row);
     const std::span<const Real> alphas(a + layout_.offset(row), tables_->states);
     const auto scaled_by = static_cast<double>(totals_[row] + tallies_[slot]) * Math::kNatsPerTally;
-    log_likelihoods_[row] = Math::log_total(alphas) + (emissions_.log_factor(row) - scaled_by);
+    shifted_[row] = Math::log_total(alphas) - scaled_by;
+    log_likelihoods_[row] = shifted_[row] + emissions_.log_factor(row);
     const std::span<const Real> next(predicted_.data() + layout_.offset(row), tables_->states);
     const bool goes_on = tile_->edges() != nullptr;
     if (goes_on) std::ranges::copy(alphas, tile_->edge(tile_->edges()->last_alphas, row).begin());
@@ -238,6 +242,7 @@ class Forward {
   PerSlot<Real> margins_{};
   PerSlot<Real> scales_seen_{};  // The last r, or under Tables::least_prediction the largest.
   PerRow<std::conditional_t<Semiring::kLogarithmic, long double, std::int64_t>> totals_{};
+  PerRow<double> shifted_{};
   PerRow<double> log_likelihoods_{};
   PerRow<Real> final_margins_{};
 

@@ -49,7 +49,7 @@ struct PosteriorChunk {
 // Sums over the tokens of a sequence.
 struct Filled {
   long double log_factor = 0;  // ln of what the rows were divided by.
-  double error = 0;            // From float32.
+  double error = 0;            // What float32 may have cost the score.
 };
 
 // One thread's view of a density, and its scratch.

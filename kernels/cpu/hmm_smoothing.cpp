@@ -39,10 +39,10 @@ class Smoother {
       take_scores();
       if constexpr (kGuarded) {
         if (!margins_suffice()) {
+          const PerRow<double> lower = forward_.shifted();
           forward_.run_with_floor();
           refuse_unless([&](std::size_t row) {
-            return Guard<Real>::accepts_bounds(scores_[row], forward_.log_likelihoods()[row],
-                                               tile_.length(row));
+            return Guard<Real>::accepts_bounds(lower[row], forward_.shifted()[row], tile_.length(row));
           });
         }
       }
@@ -115,12 +115,15 @@ class Smoother {
     }
     transitions.finish();
   }
+
   // Zero in a fast form may be underflow.
   void take_scores() {
     scores_ = forward_.log_likelihoods();
     if constexpr (kGuarded) {
       refuse_unless([&](std::size_t row) {
-        return std::isfinite(scores_[row]) && (tile_.edges() == nullptr || has_margin(row));
+        return std::isfinite(scores_[row]) && (tile_.edges() == nullptr || has_margin(row)) &&
+               Guard<Real>::accepts_shift(forward_.shifted()[row], scores_[row], tile_.length(row),
+                                          tables_->states);
       });
     }
   }

@@ -32,6 +32,7 @@ class Decoder {
   void run() {
     while (tile_.refill()) {
       forward_.run_and_keep();
+      if (checks_densities()) filled_ = forward_.emissions().filled();
       trace_back();
       for (std::size_t row = 0; row < tile_.size(); ++row) scores_[tile_.sequence(row)] = settle(row);
     }
@@ -46,7 +47,7 @@ class Decoder {
     for (std::size_t row = 0; row < tile_.size(); ++row) paths_[row] = path_.data() + tile_.begin(row);
     next_.fill(0);
     // A density's rows last only as long as their steps' scores do.
-    const bool adds_up_emissions = std::is_same_v<Real, float> && tables_->density != nullptr;
+    const bool adds_up_emissions = checks_densities();
     if (adds_up_emissions) emitted_.fill(0);
     forward_.go_back([&](Real* scores, const Real*) HWY_ATTR {
       tile_.for_each_ending([&](std::size_t row) { begin_row(row, scores + layout_.offset(row)); });
@@ -60,6 +61,7 @@ class Decoder {
     });
   }
 
+  bool checks_densities() const { return std::is_same_v<Real, float> && tables_->density != nullptr; }
   bool has_exits() const { return tile_.edges() != nullptr && !tile_.edges()->exits.empty(); }
 
   // The largest of the row's last scores is 0, until an exit is added to them.
@@ -141,8 +143,8 @@ class Decoder {
     }
     // No entry of the rows is positive, so the path's total bounds their rounding along any better one.
     const double shifted = rescore(row, [](std::size_t, State) { return 0.0; }) + emitted_[row];
-    const double error = forward_.emissions().error(row) + 0x1p-24 * std::abs(shifted);
-    const double rescored = shifted + forward_.emissions().log_factor(row);
+    const double error = filled_[row].error + 0x1p-24 * std::abs(shifted);
+    const double rescored = shifted + static_cast<double>(filled_[row].log_factor);
     const bool accepted =
         emitted_[row] > kLeastFloatLog / 2 && accepts_path(best, rescored, tile_.length(row), error);
     return accepted ? rescored : kRefused;
@@ -172,6 +174,7 @@ class Decoder {
   PerRow<std::int32_t*> paths_{};
   PerRow<double> best_{};
   PerRow<double> emitted_{};  // The sum of a density's rows along the path.
+  PerRow<Filled> filled_{};   // As the forward pass left them: going back may load steps again.
   Tile tile_;
   Forward<MaxPlus<Real>, L> forward_;
   const Tables<MaxPlus<Real>>* tables_;

@@ -52,6 +52,17 @@ void accept_by_bounds(const Stream& stream, const Job<Real>& job, const double* 
   });
 }
 
+// Adds what was taken off a density's rows to the totals, or refuses them.
+template <class Real>
+void restore_shifts(const Stream& stream, const Job<Real>& job, const double* log_factors) {
+  for_each(stream, job.wave.lanes, [=] __device__(std::size_t lane) {
+    const double score = job.totals[lane] + log_factors[lane];
+    const bool accepted =
+        Guard<Real>::accepts_shift(job.totals[lane], score, job.wave.lengths[lane], job.model.states);
+    job.totals[lane] = accepted ? score : kRefused;
+  });
+}
+
 // Makes the rows of refused and impossible sequences add nothing to any count. The job kept this many steps.
 template <class Rule>
 void erase_left_out(const Stream& stream, const Job<typename Rule::Real>& job, int steps) {

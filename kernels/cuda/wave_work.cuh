@@ -179,7 +179,9 @@ class WaveWork {
     return *accurate;
   }
 
-  void add_log_factors() const { add_values(*stream_, emitted_.log_factors, totals_.data()); }
+  void add_log_factors() const {
+    if (resident_->density) restore_shifts(*stream_, job_, emitted_.log_factors.data());
+  }
 
   void deliver_edges() const {
     edges_.deliver_last_alphas();

@@ -132,6 +132,17 @@ TEST_P(FamilyParity, DiagonalGaussiansAtAnyScale) {
   }
 }
 
+// The chain forces a state whose log-density is far below the other's.
+TEST_P(FamilyParity, AScoreThatIsTheDifferenceOfLargeTerms) {
+  Model model{.start = {0, 1}, .transitions = {{0.5, 0.5}, {0, 1}}, .family = Family::supplied};
+  Corpus corpus{.features = 2};
+  for (const double other : {33.0000018, 40.0000019, 1e4 + 1e-4, 1e35})
+    corpus.add_rows(std::array{other, 0.0, other, 0.0});
+  corpus.add_rows(std::array{0.0, -1e35});
+  corpus.add_rows(std::array{-1e20, -2e20});
+  expect_agreement(model, corpus, allowed_in_hard_posterior());
+}
+
 TEST_P(FamilyParity, LongAndShortSequencesInLittleMemory) {
   RandomProblems random(6);
   const Model model = random.model(Topology::dense, 2, kRowFamilies[1], 2);
