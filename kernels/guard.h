@@ -65,6 +65,12 @@ struct Guard {
     return static_cast<double>(length * states) * loss_per_state(states) <= kAllowedLoss * margin;
   }
 
+  // If no state that is truly possible has a smaller a[t] than this, then no product with an arc vanishes.
+  // The zeros in p[t+1] are then true ones, which nothing lost at step t could reach, and may stay out of the
+  // margin. Such a margin vouches for the forward pass alone: b has no bound in a state that cannot be
+  // reached.
+  static constexpr Real least_sure_alpha(Real least_arc) { return 2 * kSmallestNormal / least_arc; }
+
   // A density's logarithms are rounded to Real after each row's largest is taken off. That costs a share of
   // what the recursion adds up, `shifted`, which may be far larger than the score if the two parts cancel.
   LATENS_HOST_DEVICE static bool accepts_shift(double shifted, double score, std::size_t length,

@@ -86,7 +86,7 @@ inline constexpr double kRefused = std::numeric_limits<double>::quiet_NaN();
 // The vectors at the two ends of sequences that are pieces of longer ones, in the terms of guard.h. Each span
 // has a row of K per sequence; for Viterbi and the exact form they hold logarithms. Only where width() > 1.
 //
-// The fast sums then refuse a sequence that has no margin, so that every entry of the outputs is accurate.
+// The fast sums then refuse a sequence that has no margin, so that every prediction from a[last] is accurate.
 // Their scores leave out the exit, and their E-step leaves out the start counts. A path's score has both
 // vectors.
 struct Edges {

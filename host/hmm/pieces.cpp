@@ -6,7 +6,6 @@
 #include <cmath>
 #include <utility>
 
-#include "host/hmm/chain.h"
 #include "host/hmm/forgetting.h"
 #include "kernels/parallel.h"
 
@@ -91,10 +90,13 @@ class Pieces::Attempt {
         [&](std::size_t piece, auto scratch) { return entry_mismatch(piece, scratch) <= math_.tolerance(); });
   }
 
+  // Posteriors are linear in the exit. So where the entries match, an exit's error weighs no more anywhere in
+  // its piece than it does at the last step.
   bool exits_match() const {
     return at_every_cut([&](std::size_t piece, std::span<double> found) {
       chain_->pull_back(first_ws_.row(piece), found);
-      return math_.mismatch(found, exits_.row(piece - 1)) <= math_.tolerance();
+      return math_.posterior_distance(last_alphas_.row(piece - 1), found, exits_.row(piece - 1)) <=
+             math_.tolerance() / 2;
     });
   }
 
@@ -193,8 +195,8 @@ class Pieces::Attempt {
 Pieces::Pieces(kernels::HmmEngine& engine, CorpusView corpus) : engine_(&engine), corpus_(corpus) {}
 
 template <class Operation>
-Pieces::Outcome Pieces::try_probes(Recursion recursion, std::size_t longest, Operation operation) {
-  const Chain chain(*engine_, recursion);
+Pieces::Outcome Pieces::try_probes(const Chain& chain, std::size_t longest, Operation operation) {
+  const Recursion recursion = chain.math;
   const std::size_t sampled = steps_to_forget(*engine_, corpus_, chain.states(), recursion, longest);
   if (sampled == 0) return Outcome::refused;
   if (sampled > longest) return Outcome::remembers;
@@ -217,16 +219,22 @@ template <class Operation>
 bool Pieces::try_forms(Recursion recursion, Operation operation) {
   // With fewer pieces than this, a try costs about as much as running the sequences whole.
   constexpr std::size_t kFewestPiecesPerSequence = 4;
-  // The exact form is about ten times slower, and needs that many more threads and pieces to win.
+  // The exact form is up to about ten times slower than a whole sequence on a thread, by the number of
+  // states.
   constexpr std::size_t kExactCost = 10;
   constexpr std::size_t kWidthOfAThread = 48;
   // A piece is under eight times as long as its probes, unless it is short.
   const std::size_t longest = std::min(
       corpus_.tokens() / (4 * kFewestPiecesPerSequence * corpus_.sequences()), longest_whole(*engine_) / 8);
-  Outcome outcome = try_probes(recursion, longest, operation);
-  if (outcome == Outcome::refused && recursion.form != Form::exact &&
-      (recursion.viterbi || engine_->width() >= kExactCost * kWidthOfAThread * corpus_.sequences()))
-    outcome = try_probes({Form::exact, recursion.viterbi}, longest / kExactCost, operation);
+  const Chain chain(*engine_, recursion);
+  Outcome outcome = try_probes(chain, longest, operation);
+  if (outcome == Outcome::refused && recursion.form == Form::fast_single)
+    outcome = try_probes(Chain(*engine_, {Form::fast_double, recursion.viterbi}), longest, operation);
+  const std::size_t threads_to_win =
+      std::clamp<std::size_t>(chain.states() / 12, 1, kExactCost) * corpus_.sequences();
+  if (outcome == Outcome::refused && !recursion.logarithms() &&
+      engine_->width() >= threads_to_win * kWidthOfAThread)
+    outcome = try_probes(Chain(*engine_, {Form::exact}), longest / kExactCost, operation);
   return outcome == Outcome::verified;
 }
 

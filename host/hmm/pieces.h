@@ -9,6 +9,7 @@
 #include <memory>
 #include <span>
 
+#include "host/hmm/chain.h"
 #include "host/hmm/piece_layout.h"
 #include "host/hmm/recursion.h"
 #include "kernels/hmm_engine.h"
@@ -36,8 +37,9 @@ class Pieces {
 
   // Calls operation(attempt) with ever longer probes, of at most `longest` steps.
   template <class Operation>
-  Outcome try_probes(Recursion recursion, std::size_t longest, Operation operation);
-  // The same, and then in the exact form if this one refused and the device is wide enough for that to pay.
+  Outcome try_probes(const Chain& chain, std::size_t longest, Operation operation);
+  // The same, and after a refusal in double, and then in the exact form if the device is wide enough for that
+  // to pay.
   template <class Operation>
   bool try_forms(Recursion recursion, Operation operation);
 

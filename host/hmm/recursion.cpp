@@ -37,6 +37,18 @@ double Recursion::mismatch(std::span<const double> a, std::span<const double> b)
   return over(most, least) - one();
 }
 
+double Recursion::posterior_distance(std::span<const double> alpha, std::span<const double> b,
+                                     std::span<const double> other) const {
+  const double total = dot(alpha, b);
+  const double other_total = dot(alpha, other);
+  double distance = 0;
+  for (std::size_t k = 0; k < alpha.size(); ++k) {
+    distance += std::abs(probability(over(times(alpha[k], b[k]), total)) -
+                         probability(over(times(alpha[k], other[k]), other_total)));
+  }
+  return distance;
+}
+
 void Recursion::scramble(std::size_t seed, std::span<double> vector) const {
   std::uint64_t state = (seed + 1) * 0x9E3779B97F4A7C15;
   for (double& entry : vector) {

@@ -40,6 +40,10 @@ struct Recursion {
   // count.
   double mismatch(std::span<const double> a, std::span<const double> b) const;
 
+  // The sum of the differences between the posteriors that `alpha` gives with `b` and with `other`.
+  double posterior_distance(std::span<const double> alpha, std::span<const double> b,
+                            std::span<const double> other) const;
+
   // Fills `vector` with entries that depend on `seed` alone. A uniform one could match by accident where the
   // chain forgets nothing.
   void scramble(std::size_t seed, std::span<double> vector) const;

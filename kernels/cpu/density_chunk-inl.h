@@ -77,6 +77,8 @@ class DensityChunk {
  private:
   // Enough independent sums to hide the latency of a multiply-add.
   static constexpr std::size_t kTokensAtOnce = 8;
+  static constexpr std::size_t kFeaturesAtOnce =
+      HWY_TARGET == HWY_AVX3 ? 8 : 4;  // Each takes three registers.
 
   double* row(std::size_t token) const { return scratch_->values.data() + token * shape_.features; }
   double original(std::size_t token, std::size_t d) const {
@@ -316,7 +318,7 @@ class DensityChunk {
       total = hn::Add(total, load(weights + token * stride));
     add_to(total, moments + MomentRows::weight * stride);
 
-    for_each_run<4>(shape_.features, [&](std::size_t first, auto size) HWY_ATTR {
+    for_each_run<kFeaturesAtOnce>(shape_.features, [&](std::size_t first, auto size) HWY_ATTR {
       V centres[size];
       V firsts[size];
       V seconds[size];

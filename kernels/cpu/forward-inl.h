@@ -12,6 +12,7 @@
 
 #include "kernels/cpu/chain-inl.h"
 #include "kernels/cpu/emissions-inl.h"
+#include "kernels/cpu/margins-inl.h"
 #include "kernels/guard.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -31,7 +32,8 @@ class Forward {
   using Real = Semiring::Real;
 
   Forward(const Tables<Semiring>& tables, L layout, Tile& tile, const Work& work)
-      : tables_(&tables),
+      : margins_(layout, tile, tables.least_prediction, tables.least_arc),
+        tables_(&tables),
         layout_(layout),
         tile_(&tile),
         scratch_(work.scratch),
@@ -81,7 +83,7 @@ class Forward {
   const PerRow<double>& log_likelihoods() const { return log_likelihoods_; }
   // The same without Emissions::log_factor(), which may be so large as to hide any difference.
   const PerRow<double>& shifted() const { return shifted_; }
-  Real margin(std::size_t row) const { return final_margins_[row]; }  // Scaled only: see Guard.
+  Margin<Real> margin(std::size_t row) const { return final_margins_[row]; }  // Scaled only.
   const Emissions<Semiring>& emissions() const { return emissions_; }
 
   // The entries in the rows of one step.
@@ -92,6 +94,7 @@ class Forward {
  private:
   using Math = Algebra<Semiring>;
   using V = L::V;
+  static constexpr bool kGuarded = !Semiring::kLogarithmic;
   // Tallies are emptied this often, into totals of higher precision.
   static constexpr std::size_t kStepsPerTally = 256;
   static constexpr std::size_t kStepsNotKept = kDensityChunk;
@@ -118,8 +121,7 @@ class Forward {
     }
     tallies_.fill(0);
     totals_.fill(0);
-    scales_seen_.fill(0);
-    margins_.fill(1);
+    margins_.reset();
   }
 
   // Densities in float32 serve unless a score turns out too near zero to bear their error.
@@ -158,12 +160,18 @@ class Forward {
       Real* a = vectors(keeps_ ? t - begin : 0);
       Real* r = scales(keeps_ ? t - begin : 0);
       observe(a, r);
-      if constexpr (!Semiring::kLogarithmic) track_margins(r);
+      if constexpr (kGuarded)
+        margins_.take_step(predicted_.data(), emissions_.rows(t, layout_.width()), a, r);
+      const auto finish_rows = [&]() HWY_ATTR {
+        if (first_time) tile_->for_each_ending([&](std::size_t row) HWY_ATTR { finish(row, a, r); });
+      };
+      if (tile_->edges() == nullptr) finish_rows();
       if (t + 1 < tile_->length(0) || tile_->edges() != nullptr) {
         emissions_.prefetch(t + 1);
         chain_.multiply(a, predicted_.data(), tile_->live());
+        if constexpr (kGuarded) margins_.take_predictions(predicted_.data(), r);
       }
-      if (first_time) tile_->for_each_ending([&](std::size_t row) HWY_ATTR { finish(row, a); });
+      if (tile_->edges() != nullptr) finish_rows();
       if (t % kStepsPerTally == kStepsPerTally - 1) empty_tallies();
     }
   }
@@ -196,55 +204,28 @@ class Forward {
     }
   }
 
-  // Folds p[t] / r[t-1] into the margins. Where the model bounds p from below, the largest r is enough.
-  HWY_INLINE void track_margins(const Real* r) {
-    const L layout = layout_;
-    const std::size_t slots = ceil_div(tile_->live(), L::kRows) * L::kN;
-    if (tables_->least_prediction > 0) {
-      for (std::size_t slot = 0; slot < slots; slot += L::kN)
-        store(hn::Max(L::load(&scales_seen_[slot]), L::load(r + slot)), &scales_seen_[slot]);
-      return;
-    }
-    const Real* p = predicted_.data();
-    for (std::size_t slot = 0; slot < slots; slot += L::kN, p += layout.group_size()) {
-      if (tile_->step() > 0) {
-        const V least =
-            layout.reduce(Least(), [&](auto, auto, std::size_t at) HWY_ATTR { return L::load(p + at); });
-        store(hn::Min(L::load(&margins_[slot]), hn::Div(least, L::load(&scales_seen_[slot]))),
-              &margins_[slot]);
-      }
-      store(L::load(r + slot), &scales_seen_[slot]);
-    }
-  }
-
   HWY_NOINLINE void empty_tallies() {
     for (std::size_t row = 0; row < tile_->live(); ++row) totals_[row] += tallies_[L::slot(row)];
     tallies_.fill(0);
   }
 
-  HWY_NOINLINE void finish(std::size_t row, const Real* a) {
+  HWY_NOINLINE void finish(std::size_t row, const Real* a, const Real* r) {
     const std::size_t slot = L::slot(row);
     const std::span<const Real> alphas(a + layout_.offset(row), tables_->states);
     const auto scaled_by = static_cast<double>(totals_[row] + tallies_[slot]) * Math::kNatsPerTally;
     shifted_[row] = Math::log_total(alphas) - scaled_by;
     log_likelihoods_[row] = shifted_[row] + emissions_.log_factor(row);
-    const std::span<const Real> next(predicted_.data() + layout_.offset(row), tables_->states);
-    const bool goes_on = tile_->edges() != nullptr;
-    if (goes_on) std::ranges::copy(alphas, tile_->edge(tile_->edges()->last_alphas, row).begin());
-    if constexpr (!Semiring::kLogarithmic) {
-      Real least = tables_->least_prediction;
-      if (least == 0) least = goes_on ? std::min<Real>(1, std::ranges::min(next)) : 1;
-      final_margins_[row] = std::min(margins_[slot], least / scales_seen_[slot]);
-    }
+    if (tile_->edges() != nullptr)
+      std::ranges::copy(alphas, tile_->edge(tile_->edges()->last_alphas, row).begin());
+    if constexpr (kGuarded) final_margins_[row] = margins_.at_end(row, r);
   }
 
   PerSlot<typename Math::Tally> tallies_{};
-  PerSlot<Real> margins_{};
-  PerSlot<Real> scales_seen_{};  // The last r, or under Tables::least_prediction the largest.
+  Margins<L> margins_;
   PerRow<std::conditional_t<Semiring::kLogarithmic, long double, std::int64_t>> totals_{};
   PerRow<double> shifted_{};
   PerRow<double> log_likelihoods_{};
-  PerRow<Real> final_margins_{};
+  PerRow<Margin<Real>> final_margins_{};
 
   const Tables<Semiring>* tables_;
   L layout_;

@@ -38,7 +38,7 @@ class Smoother {
       forward_.run();
       take_scores();
       if constexpr (kGuarded) {
-        if (!margins_suffice()) {
+        if (tile_.edges() == nullptr && !margins_suffice()) {
           const PerRow<double> lower = forward_.shifted();
           forward_.run_with_floor();
           refuse_unless([&](std::size_t row) {
@@ -70,7 +70,7 @@ class Smoother {
         run_backward_and_judge(writer);
       } else {
         backward_.run_without_future(writer);
-        if constexpr (kGuarded) refuse_unless([&](std::size_t row) { return has_margin(row); });
+        if constexpr (kGuarded) refuse_unless([&](std::size_t row) { return forward_is_accurate(row); });
       }
       write_scores();
     }
@@ -121,7 +121,7 @@ class Smoother {
     scores_ = forward_.log_likelihoods();
     if constexpr (kGuarded) {
       refuse_unless([&](std::size_t row) {
-        return std::isfinite(scores_[row]) && (tile_.edges() == nullptr || has_margin(row)) &&
+        return std::isfinite(scores_[row]) && (tile_.edges() == nullptr || forward_is_accurate(row)) &&
                Guard<Real>::accepts_shift(forward_.shifted()[row], scores_[row], tile_.length(row),
                                           tables_->states);
       });
@@ -140,7 +140,11 @@ class Smoother {
   }
 
   bool has_margin(std::size_t row) const {
-    return Guard<Real>::accepts_margin(forward_.margin(row), tile_.length(row), tables_->states);
+    return Guard<Real>::accepts_margin(forward_.margin(row).plain, tile_.length(row), tables_->states);
+  }
+  bool forward_is_accurate(std::size_t row) const {
+    return Guard<Real>::accepts_margin(forward_.margin(row).without_zeros, tile_.length(row),
+                                       tables_->states);
   }
 
   bool margins_suffice() const {

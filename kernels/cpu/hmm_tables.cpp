@@ -1,10 +1,8 @@
 #include "kernels/cpu/hmm_tables.h"
 
 #include <algorithm>
-
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <numeric>
 #include <type_traits>
 
@@ -100,16 +98,17 @@ void pack_sparse(std::size_t states, Weight weight, unsigned threads,
 
 struct Survey {
   std::size_t arcs = 0;
-  double least = std::numeric_limits<double>::infinity();
+  double least = 1;  // Of the positive entries.
 };
 
 Survey survey(const Matrix& transitions, double zero, unsigned threads) {
   std::vector<Survey> rows(transitions.rows());
   for_each_row(transitions.rows(), transitions.columns(), threads, [&](std::size_t from) {
     const auto row = transitions.row(from);
-    rows[from] = {
-        row.size() - std::ranges::count(row, zero),
-        std::reduce(row.begin(), row.end(), row[0], [](double a, double b) { return std::min(a, b); })};
+    rows[from] = {row.size() - std::ranges::count(row, zero),
+                  std::transform_reduce(
+                      row.begin(), row.end(), 1.0, [](double a, double b) { return std::min(a, b); },
+                      [](double entry) { return entry > 0 ? entry : 1; })};
   });
   return std::reduce(rows.begin(), rows.end(), Survey(),
                      [](Survey a, Survey b) { return Survey{a.arcs + b.arcs, std::min(a.least, b.least)}; });
@@ -119,7 +118,8 @@ template <class Semiring>
 void prepare_transitions(const Matrix& matrix, unsigned threads, Tables<Semiring>& tables) {
   const std::size_t states = tables.states;
   const auto [arcs, least] = survey(matrix, Semiring::kZero, threads);
-  tables.least_prediction = least >= kUsefulLeastTransition ? static_cast<Semiring::Real>(least) : 0;
+  tables.least_arc = Guard<typename Semiring::Real>::narrow(least);
+  tables.least_prediction = arcs == states * states && least >= kUsefulLeastTransition ? tables.least_arc : 0;
   // An exponential per arc is dear, so the exact form always skips the zeros.
   const bool sparse =
       std::is_same_v<Semiring, LogSumExp> ||

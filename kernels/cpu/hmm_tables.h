@@ -65,6 +65,7 @@ struct Tables {
   std::vector<Real> start;  // Padded with ones, like every prediction, so that no padding is the smallest.
   // Scaled only: the smallest transition, which no prediction is below; 0 if that is too small to be of use.
   Real least_prediction = 0;
+  Real least_arc = 1;  // Scaled only: the smallest transition that is not zero.
   const DensityTables* density = nullptr;
   LargeArray<Real> emissions;  // symbols x width, if there is no density.
   // Scaled only: a rare symbol's row has been multiplied by 2^boost, to keep it from underflowing.

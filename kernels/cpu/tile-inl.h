@@ -35,9 +35,7 @@ class Tile {
         edges_(work.edges),
         states_(states),
         group_rows_(group_rows),
-        capacity_((kLanes<float> >= 16 && states <= 48) || states > 128
-                      ? kMostRows
-                      : round_up(kMostRows / 2, kLanes<float>)) {}
+        capacity_(capacity_for(states)) {}
 
   // Takes the next sequences from the queue; false if none are left.
   bool refill() {
@@ -82,6 +80,12 @@ class Tile {
   }
 
  private:
+  static std::size_t capacity_for(std::size_t states) {
+    if (states > 128) return kMostRows;
+    if (kLanes<float> < 16) return kMostRows / 2;
+    return states <= 48 ? kMostRows : 16;
+  }
+
   CorpusView corpus_;
   SequenceQueue* queue_;
   const Edges* edges_;

@@ -135,17 +135,49 @@ TEST_P(LongSequences, ForbiddenArcsAndGaps) {
   }
 }
 
-// Symbols rule states out, so the fast forms have no margin.
-TEST_P(LongSequences, AWideDeviceTurnsToExactPieces) {
-  const Model model{{1, 0, 0},
-                    {{0.5, 0.5, 0}, {0, 0.5, 0.5}, {0.4, 0.3, 0.3}},
-                    {{0.9, 0.1, 0}, {0.2, 0.7, 0.1}, {0, 0.5, 0.5}}};
-  const Corpus drawn = hmm::sample(model, {.sequences = 1, .length = 8000, .seed = 8});
-  const Corpus corpus{drawn.symbols, drawn.offsets};
-  ComputeOptions wide = options();
-  wide.threads = 10;
-  EXPECT_EQ(successes(model, corpus, wide), 5);
-  expect_agreement(model, corpus, allowed_in_ordinary_posterior(), wide);
+// Symbols rule states out, or nearly. That takes true zeros in the margin, then double, and then the exact
+// form.
+TEST_P(LongSequences, PredictionsOfZeroOrNearly) {
+  for (const double tiny : {0.0, 1e-60, 1e-305}) {
+    SCOPED_TRACE(tiny);
+    const Model model{{1, 0, 0},
+                      {{0.5, 0.5, 0}, {0, 0.5, 0.5}, {0.4, 0.3, 0.3}},
+                      {{0.9, 0.1, tiny}, {0.2, 0.7, 0.1}, {tiny, 0.5, 0.5}}};
+    const Corpus drawn = hmm::sample(model, {.sequences = 1, .length = 8000, .seed = 8});
+    const Corpus corpus{drawn.symbols, drawn.offsets};
+    EXPECT_EQ(successes(model, corpus), 5);
+    expect_agreement(model, corpus, allowed_in_ordinary_posterior());
+    if (is_executor()) break;
+  }
+}
+
+// State 2 is ruled out by 0s for good, or all but: underflow then gives a zero that is no true one.
+TEST_P(LongSequences, OnlyTrueZerosStayOutOfTheMargin) {
+  if (options().exact || options().device.kind != Device::Kind::cpu)
+    GTEST_SKIP() << "no zeros are told apart";
+  const Corpus corpus = corpus_of({std::vector<Symbol>(200, 0)});
+  for (const double slip : {0.0, 1e-3}) {
+    const Model model{
+        {0.3, 0.3, 0.4}, {{0.5, 0.5, 0}, {0.5, 0.5, 0}, {0, 0, 1}}, {{1, 0}, {1, 0}, {slip, 1 - slip}}};
+    const auto engine = hmm::choose_device(options(), {3, 2}, {}, 0).backend->hmm_engine({3, 2});
+    engine->set_model(hmm::to_tables(model, 2, 1));
+    std::array<double, 3> last_alpha{};
+    std::array<double, 1> score{};
+    const kernels::Edges edges{.entries = model.start, .last_alphas = last_alpha};
+    engine->score(*engine->pack(corpus.view()), {.form = hmm::first_form(options()), .edges = &edges}, score);
+    EXPECT_EQ(std::isnan(score[0]), slip > 0);
+  }
+}
+
+TEST_P(LongSequences, RandomZerosInSequencesFromTheModel) {
+  RandomProblems random(10);
+  for (int round = 0; round < (is_executor() ? 1 : 12); ++round) {
+    SCOPED_TRACE(round);
+    const Model model = random.model(Topology::sparse, random.between(2, round % 4 == 3 ? 40 : 9), 4,
+                                     round % 3 == 0 ? 60 : 2, 0.3);
+    const Corpus drawn = hmm::sample(model, {.sequences = 1, .length = 3000, .seed = 1});
+    expect_agreement(model, {drawn.symbols, drawn.offsets}, allowed_in_hard_posterior());
+  }
 }
 
 TEST_P(LongSequences, RowsWithStructure) {
