@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <unordered_map>
 #include <utility>
 
 #include "host/hmm/corpus_tools.h"
 #include "host/hmm/tables.h"
+#include "host/hmm/tasks.h"
 
 namespace latens::hmm {
 namespace {
@@ -17,6 +19,21 @@ void add(std::span<const double> terms, std::span<double> totals) {
 }
 
 }  // namespace
+
+// Different specials, in the order of their first tokens.
+struct Lowering::Specials {
+  Symbol number_of(Special special) {
+    const std::uint64_t key = std::uint64_t{static_cast<std::uint32_t>(special.symbol)} << 32 |
+                              static_cast<std::uint64_t>(special.label + 1) << 1 | (special.ends ? 1 : 0);
+    const auto [entry, is_new] = numbers.try_emplace(key, static_cast<Symbol>(list.size()));
+    if (is_new) list.push_back(special);
+    return entry->second;
+  }
+
+  std::vector<Special> list;
+  std::unordered_map<std::uint64_t, Symbol> numbers;
+  std::vector<std::size_t> partial_tokens;
+};
 
 Lowering::Lowering(const Model& model, CorpusView corpus, const Options& options)
     : original_(corpus),
@@ -29,42 +46,63 @@ Lowering::Lowering(const Model& model, CorpusView corpus, const Options& options
   if (!is_plain()) shape_.symbols = ordinary_rows_ + specials_.size();
 }
 
+// Each part of the tokens numbers its own specials, and they are then renumbered in the order of the parts.
 void Lowering::find_specials(const Model& model) {
   const bool categorical = model.family == Family::categorical;
-  std::unordered_map<std::uint64_t, Symbol> numbers;
-  const auto number_of = [&](Special special) {
-    const std::uint64_t key = std::uint64_t{static_cast<std::uint32_t>(special.symbol)} << 32 |
-                              static_cast<std::uint64_t>(special.label + 1) << 1 | (special.ends ? 1 : 0);
-    const auto [entry, is_new] =
-        numbers.try_emplace(key, static_cast<Symbol>(ordinary_rows_ + specials_.size()));
-    if (is_new) specials_.push_back(special);
-    return entry->second;
-  };
+  const std::size_t tokens = original_.tokens();
+  const std::size_t grain = std::max(kEntriesPerTask, tokens / options_.threads + 1);
+  symbols_.reserve(tokens);
+  std::vector<Specials> parts(tokens / grain + 1);
+  parallel_ranges(tokens, grain, options_.threads, [&](std::size_t begin, std::size_t end) {
+    parts[begin / grain] = mark_specials(categorical, begin, end);
+  });
 
-  std::vector<std::size_t> partial_tokens;
-  symbols_.resize(original_.tokens());
-  for (std::size_t i = 0; i < original_.sequences(); ++i) {
-    for (std::size_t token = original_.begin(i), end = original_.begin(i + 1); token < end; ++token) {
+  Specials all;
+  std::vector<std::vector<Symbol>> numbers(parts.size());
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    for (Special special : parts[part].list) {
+      if (!categorical && special.symbol != kMissing)
+        special.symbol += static_cast<Symbol>(all.partial_tokens.size());
+      numbers[part].push_back(all.number_of(special));
+    }
+    std::ranges::copy(parts[part].partial_tokens, std::back_inserter(all.partial_tokens));
+  }
+  const auto first_special = static_cast<Symbol>(ordinary_rows_);
+  parallel_ranges(tokens, grain, options_.threads, [&](std::size_t begin, std::size_t end) {
+    for (Symbol& symbol : symbols_.span().subspan(begin, end - begin)) {
+      if (symbol >= first_special) symbol = first_special + numbers[begin / grain][symbol - first_special];
+    }
+  });
+  specials_ = std::move(all.list);
+  partial_ = PartialRows(original_, std::move(all.partial_tokens));
+}
+
+Lowering::Specials Lowering::mark_specials(bool categorical, std::size_t begin, std::size_t end) const {
+  Specials found;
+  for (std::size_t token = begin, i = sequence_of(original_, begin); token < end; ++i) {
+    const std::size_t sequence_end = original_.begin(i + 1);
+    for (const std::size_t stop = std::min(end, sequence_end); token < stop; ++token) {
       Special special{.label = original_.labels.empty() ? kNoState : original_.labels[token],
-                      .ends = options_.ends && token + 1 == end};
+                      .ends = options_.ends && token + 1 == sequence_end};
       if (categorical) {
         special.symbol = original_.symbols[token];
       } else if (options_.has_missing && is_partly_missing(original_, token)) {
-        special.symbol = static_cast<Symbol>(partial_tokens.size());
-        partial_tokens.push_back(token);
+        special.symbol = static_cast<Symbol>(found.partial_tokens.size());
+        found.partial_tokens.push_back(token);
       }
       const bool ordinary =
           special.label == kNoState && !special.ends && categorical == (special.symbol != kMissing);
-      symbols_[token] = ordinary ? std::max(special.symbol, 0) : number_of(special);
+      symbols_.data()[token] = ordinary ? std::max(special.symbol, 0)
+                                        : static_cast<Symbol>(ordinary_rows_) + found.number_of(special);
     }
   }
-  partial_ = PartialRows(original_, std::move(partial_tokens));
+  return found;
 }
 
 CorpusView Lowering::corpus() const {
   CorpusView lowered = original_;
   lowered.labels = {};
-  if (!is_plain()) lowered.symbols = symbols_;
+  if (!is_plain()) lowered.symbols = symbols_.span();
   return lowered;
 }
 

@@ -7,6 +7,7 @@
 
 #include "host/hmm/gaussian.h"
 #include "kernels/hmm_engine.h"
+#include "kernels/large_array.h"
 #include "latens/hmm_model.h"
 
 namespace latens::hmm {
@@ -47,7 +48,11 @@ class Lowering {
     bool ends = false;
   };
 
+  struct Specials;
+
   void find_specials(const Model& model);
+  // Fills in symbols_ for these tokens, with numbers for the specials that hold among them alone.
+  Specials mark_specials(bool categorical, std::size_t begin, std::size_t end) const;
   Matrix emission_rows(const Model& model, Matrix ordinary) const;
 
   CorpusView original_;
@@ -55,7 +60,7 @@ class Lowering {
   kernels::HmmShape shape_;
   std::size_t ordinary_rows_;  // They come first: the alphabet, or for a density one row that adds nothing.
   std::vector<Special> specials_;
-  std::vector<Symbol> symbols_;
+  LargeArray<Symbol> symbols_;
   PartialRows partial_;
 };
 

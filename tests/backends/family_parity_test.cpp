@@ -62,6 +62,26 @@ TEST_P(FamilyParity, CategoricalWithStructure) {
                        allowed_in_ordinary_posterior()));
 }
 
+// Enough tokens for each thread to find its own labels, ends and missing values.
+TEST_P(FamilyParity, ThreadsAgreeOnWhatIsSpecial) {
+  if (!is_single() || is_executor() || GetParam().name.starts_with("cpu_portable"))
+    GTEST_SKIP() << "once is enough";
+  RandomProblems random(9);
+  for (const bool categorical : {true, false}) {
+    Model model = categorical ? random.model(Topology::dense, 2, 50)
+                              : random.model(Topology::dense, 2, kRowFamilies[2], 2);
+    const auto lengths = random.lengths(1500, 0, 100);
+    Corpus corpus = categorical ? random.corpus(lengths, 50) : random.rows(lengths, model, 0.01);
+    random.add_structure(model, corpus);
+    const auto with = [&](unsigned threads) {
+      ComputeOptions chosen = options();
+      chosen.threads = threads;
+      return hmm::Inference(model, chosen).score(corpus.view());
+    };
+    EXPECT_TRUE(all_near(with(3), with(1), 1e-4));
+  }
+}
+
 TEST_P(FamilyParity, FarFromZero) {
   RandomProblems random(4);
   for (const RowFamily& family : kRowFamilies) {
