@@ -134,7 +134,8 @@ class RoughChunk {
     }
     std::fill(to + end, to + round_up(count_, 8) * shape_.features, 0.0F);
     usable_ = any_odd == 0;
-    prefetch(from + end, end * sizeof(Value));
+    next_chunk_ = reinterpret_cast<const char*>(from + end);
+    token_bytes_ = shape_.features * sizeof(Value);
   }
 
   // Fills in q for the states from k on.
@@ -145,6 +146,7 @@ class RoughChunk {
     const std::size_t features = shape_.features;
     for (std::size_t first = 0; first < count_; first += kTokens) {
       const float* x = values_ + first * features;
+      if (k == 0) prefetch(next_chunk_ + first * token_bytes_, kTokens * token_bytes_);
       V sums[kTokens][kVectors];
       for (auto& of_token : sums) std::fill_n(of_token, kVectors, L::splat(0));
       for (std::size_t d = 0; d < features; ++d) {
@@ -176,6 +178,8 @@ class RoughChunk {
   float* values_;
   float* logs_;
   std::size_t count_;
+  const char* next_chunk_ = nullptr;  // Its values are fetched during the arithmetic.
+  std::size_t token_bytes_ = 0;
   bool usable_ = false;
 };
 
