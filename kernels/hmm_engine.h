@@ -119,6 +119,7 @@ struct Expectation {
   double log_likelihood = 0;  // Of the sequences that were counted.
   // Ascending: the sequences that added nothing to the counts, being refused or, under `exact`, impossible.
   std::vector<std::size_t> left_out;
+  double magnitude = 0;  // Under Edges: the sum of the absolute values of those log-likelihoods.
 };
 
 // A distribution is re-estimated as (count + pseudocount) / total over its entries that are not zero at

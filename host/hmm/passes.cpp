@@ -72,8 +72,8 @@ Totals Passes::expect(std::span<const std::size_t> batches) {
                add_to_host(lowering, runner);
                runner.engine().set_model(tables(lowering));
              }
-             const auto [log_likelihood, left_out] = runner.expect(packed);
-             tally.add(batch, log_likelihood, left_out);
+             const kernels::Expectation found = runner.expect(packed);
+             tally.add(batch, found.log_likelihood, found.left_out);
              is_shared ? void(shared_has_counts_ = true) : add_to_host(lowering, runner);
            });
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "host/hmm/forgetting.h"
+#include "kernels/guard.h"
 #include "kernels/parallel.h"
 
 namespace latens::hmm {
@@ -14,6 +15,7 @@ namespace {
 
 using kernels::Edges;
 using kernels::Form;
+using kernels::Guard;
 using kernels::Pass;
 
 constexpr std::size_t kProbeGrowth = 4;
@@ -91,12 +93,15 @@ class Pieces::Attempt {
   }
 
   // Posteriors are linear in the exit. So where the entries match, an exit's error weighs no more anywhere in
-  // its piece than it does at the last step.
+  // its piece than it does at the last step. Small posteriors must match too, or an impossible state would
+  // not get 0.
   bool exits_match() const {
+    const double trace = pass_.form == Form::fast_single   ? Guard<float>::kTrace / 100.0
+                         : pass_.form == Form::fast_double ? Guard<double>::kTrace / 100
+                                                           : 0;
     return at_every_cut([&](std::size_t piece, std::span<double> found) {
       chain_->pull_back(first_ws_.row(piece), found);
-      return math_.posterior_distance(last_alphas_.row(piece - 1), found, exits_.row(piece - 1)) <=
-             math_.tolerance() / 2;
+      return math_.posteriors_match(last_alphas_.row(piece - 1), found, exits_.row(piece - 1), trace);
     });
   }
 
@@ -117,12 +122,27 @@ class Pieces::Attempt {
     });
   }
 
-  void add_up_scores(std::span<double> scores) const {
-    long double total = 0;
-    for (std::size_t piece = 0; piece < layout_->pieces(); ++piece) {
-      total = (is_first(piece) ? 0 : total) + scores_[piece];
-      scores[layout_->owners[piece]] = static_cast<double>(total);
+  // False if they cancel too much.
+  bool add_up_scores(std::span<double> scores) const {
+    bool accurate = true;
+    for (std::size_t first = 0, end = 0; first < layout_->pieces(); first = end) {
+      long double total = 0;
+      double magnitude = 0;
+      for (; end < layout_->pieces() && layout_->owners[end] == layout_->owners[first]; ++end) {
+        total += scores_[end];
+        magnitude += std::abs(scores_[end]);
+      }
+      scores[layout_->owners[first]] = static_cast<double>(total);
+      accurate &=
+          adds_up(static_cast<double>(total), magnitude, layout_->offsets[end] - layout_->offsets[first]);
     }
+    return accurate;
+  }
+
+  // A piece's score may be off by a share of its own size, and under a density the scores can differ in sign.
+  bool adds_up(double total, double magnitude, std::int64_t tokens) const {
+    return pass_.form != Form::fast_single ||
+           magnitude <= 1.1 * std::abs(total) + 0.1 * static_cast<double>(tokens);
   }
 
   void add_edge_counts() const {
@@ -242,7 +262,7 @@ bool Pieces::score(Form form, std::span<double> scores) {
   return try_forms({form}, [&](Attempt& attempt) {
     if (!attempt.guess_entries() || !attempt.run([&](const auto&... pass) { engine_->score(pass...); }))
       return Outcome::refused;
-    attempt.add_up_scores(scores);
+    if (!attempt.add_up_scores(scores)) return Outcome::refused;
     return attempt.entries_match() ? Outcome::verified : Outcome::remembers;
   });
 }
@@ -254,8 +274,7 @@ bool Pieces::decode(Form form, std::span<double> scores, std::span<State> path) 
     if (!attempt.run([&](const auto&... pass) { engine_->decode(pass..., path); }) ||
         !attempt.join_paths(path))
       return Outcome::remembers;
-    attempt.add_up_scores(scores);
-    return Outcome::verified;
+    return attempt.add_up_scores(scores) ? Outcome::verified : Outcome::refused;
   });
 }
 
@@ -265,7 +284,7 @@ bool Pieces::posteriors(Form form, std::span<double> scores, kernels::PosteriorR
         !attempt.run([&](const auto&... pass) { engine_->posteriors(pass..., rows); })) {
       return Outcome::refused;
     }
-    attempt.add_up_scores(scores);
+    if (!attempt.add_up_scores(scores)) return Outcome::refused;
     return attempt.entries_match() && attempt.exits_match() ? Outcome::verified : Outcome::remembers;
   });
 }
@@ -275,7 +294,7 @@ bool Pieces::filter(Form form, std::span<double> scores, kernels::PosteriorRows 
     if (!attempt.guess_entries() ||
         !attempt.run([&](const auto&... pass) { engine_->filter(pass..., rows); }))
       return Outcome::refused;
-    attempt.add_up_scores(scores);
+    if (!attempt.add_up_scores(scores)) return Outcome::refused;
     return attempt.entries_match() ? Outcome::verified : Outcome::remembers;
   });
 }
@@ -287,9 +306,12 @@ bool Pieces::expect(Form form, double& log_likelihood) {
     attempt.run([&](const kernels::Batch& batch, const Pass& pass, auto) {
       expectation = engine_->expect(batch, pass);
     });
-    if (!expectation.left_out.empty() || !attempt.entries_match() || !attempt.exits_match()) {
+    const bool accurate =
+        expectation.left_out.empty() &&
+        attempt.adds_up(expectation.log_likelihood, expectation.magnitude, corpus_.offsets.back());
+    if (!accurate || !attempt.entries_match() || !attempt.exits_match()) {
       engine_->set_model(engine_->model());
-      return expectation.left_out.empty() ? Outcome::remembers : Outcome::refused;
+      return accurate ? Outcome::remembers : Outcome::refused;
     }
     attempt.add_edge_counts();
     log_likelihood = expectation.log_likelihood;

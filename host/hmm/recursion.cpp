@@ -37,16 +37,17 @@ double Recursion::mismatch(std::span<const double> a, std::span<const double> b)
   return over(most, least) - one();
 }
 
-double Recursion::posterior_distance(std::span<const double> alpha, std::span<const double> b,
-                                     std::span<const double> other) const {
+bool Recursion::posteriors_match(std::span<const double> alpha, std::span<const double> b,
+                                 std::span<const double> other, double trace) const {
   const double total = dot(alpha, b);
   const double other_total = dot(alpha, other);
-  double distance = 0;
+  bool match = true;
   for (std::size_t k = 0; k < alpha.size(); ++k) {
-    distance += std::abs(probability(over(times(alpha[k], b[k]), total)) -
-                         probability(over(times(alpha[k], other[k]), other_total)));
+    const double posterior = probability(over(times(alpha[k], b[k]), total));
+    const double other_posterior = probability(over(times(alpha[k], other[k]), other_total));
+    match &= std::abs(posterior - other_posterior) <= tolerance() * posterior + trace;
   }
-  return distance;
+  return match;
 }
 
 void Recursion::scramble(std::size_t seed, std::span<double> vector) const {

@@ -40,9 +40,10 @@ struct Recursion {
   // count.
   double mismatch(std::span<const double> a, std::span<const double> b) const;
 
-  // The sum of the differences between the posteriors that `alpha` gives with `b` and with `other`.
-  double posterior_distance(std::span<const double> alpha, std::span<const double> b,
-                            std::span<const double> other) const;
+  // Whether `alpha` gives the same posteriors with `b` and with `other`, each within the tolerance or a
+  // `trace`.
+  bool posteriors_match(std::span<const double> alpha, std::span<const double> b,
+                        std::span<const double> other, double trace) const;
 
   // Fills `vector` with entries that depend on `seed` alone. A uniform one could match by accident where the
   // chain forgets nothing.

@@ -8,6 +8,7 @@
 
 #include "host/svd/device_choice.h"
 #include "host/svd/operator.h"
+#include "host/svd/smaller_batches.h"
 #include "kernels/parallel.h"
 #include "kernels/small_matrix.h"
 
@@ -78,11 +79,20 @@ Matrix project(const MatrixView& matrix, std::span<const double> mean, std::span
                             directions.columns()));
   }
   if (rows_of(matrix) == 0 || directions.values().empty()) return {rows_of(matrix), directions.rows()};
-  if (const auto* sparse = std::get_if<SparseView>(&matrix)) {
-    return project_sparse(*sparse, mean, scale, directions, compute);
-  }
-  const bool single = precision_of(matrix) == Precision::float32 && !compute.exact;
-  return project_dense(std::get<DenseView>(matrix), mean, scale, directions, single, compute);
+  const auto on_rows = [&](const MatrixView& part) {
+    if (const auto* sparse = std::get_if<SparseView>(&part))
+      return project_sparse(*sparse, mean, scale, directions, compute);
+    const bool single = precision_of(part) == Precision::float32 && !compute.exact;
+    return project_dense(std::get<DenseView>(part), mean, scale, directions, single, compute);
+  };
+  return in_parts_that_fit([&](std::size_t parts) {
+    if (parts == 1) return on_rows(matrix);
+    const MatrixSource source = in_smaller_batches(MatrixSource::of(matrix), parts);
+    Matrix result(source.rows, directions.rows());
+    for (std::size_t i = 0; i < source.batches(); ++i)
+      kernels::add_at(result, source.cuts[i], 0, on_rows(source.batch(i).view));
+    return result;
+  });
 }
 
 Matrix project(const MatrixView& matrix, const Matrix& directions, const ComputeOptions& compute) {

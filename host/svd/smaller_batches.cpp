@@ -6,17 +6,16 @@
 namespace latens::svd {
 namespace {
 
-MatrixView rows_in(DenseView view, std::size_t first, std::size_t count) {
-  std::visit([&](auto all) { view.values = all.subspan(first * view.columns, count * view.columns); },
-             view.values);
-  view.rows = count;
-  return view;
-}
-
-MatrixView rows_in(SparseView view, std::size_t first, std::size_t count) {
-  std::visit([&](auto all) { view.offsets = all.subspan(first, count + 1); }, view.offsets);
-  view.rows = count;
-  return view;
+MatrixView some_rows(MatrixView matrix, std::size_t first, std::size_t count) {
+  if (auto* dense = std::get_if<DenseView>(&matrix)) {
+    std::visit([&](auto all) { dense->values = all.subspan(first * dense->columns, count * dense->columns); },
+               dense->values);
+  } else {
+    Integers& offsets = std::get<SparseView>(matrix).offsets;
+    std::visit([&](auto all) { offsets = all.subspan(first, count + 1); }, offsets);
+  }
+  std::visit([&](auto& view) { view.rows = count; }, matrix);
+  return matrix;
 }
 
 }  // namespace
@@ -40,8 +39,7 @@ MatrixSource in_smaller_batches(const MatrixSource& source, std::size_t parts) {
       held_index = parents[index];
     }
     const std::size_t first = cuts[index] - source.cuts[parents[index]];
-    const auto slice = [&](auto view) { return rows_in(view, first, cuts[index + 1] - cuts[index]); };
-    return MatrixRows{std::visit(slice, held.view), held.owner};
+    return MatrixRows{some_rows(held.view, first, cuts[index + 1] - cuts[index]), held.owner};
   };
   return smaller;
 }

@@ -12,8 +12,8 @@
 
 #include "host/svd/device_choice.h"
 #include "host/svd/lanczos.h"
+#include "host/svd/smaller_batches.h"
 #include "host/svd/validate.h"
-#include "kernels/out_of_memory.h"
 #include "kernels/parallel.h"
 #include "kernels/small_matrix.h"
 
@@ -200,22 +200,6 @@ void fix_signs(Result& result, const Promise& promise, unsigned threads) {
   });
 }
 
-// Returns solve(problem). If a GPU runs out of memory it starts again, with ever smaller batches and less
-// than `vector_bytes` in vectors. Ranks cannot, since the others would not know.
-template <class Solve>
-Result shrinking_until_it_fits(const Problem& problem, std::size_t vector_bytes, unsigned threads,
-                               Solve solve) {
-  constexpr std::size_t kMostParts = 256;
-  for (std::size_t parts = 1;; parts *= 4) {
-    try {
-      return parts == 1 ? solve(problem)
-                        : solve(problem.in_smaller_batches(parts, vector_bytes / parts + 1, threads));
-    } catch (const kernels::OutOfMemory&) {
-      if (parts == kMostParts || !problem.source().ranks().is_alone()) throw;
-    }
-  }
-}
-
 }  // namespace
 
 std::optional<Precision> promised_precision(const Options& options, const ComputeOptions& compute) {
@@ -273,9 +257,14 @@ Result solve(const Problem& problem, std::size_t k, const Options& options, cons
   Options with_left = options;
   with_left.left_vectors = options.left_vectors || compute.validate;
   const unsigned threads = resolve_threads(compute.threads);
-  Result result = shrinking_until_it_fits(
-      problem, static_cast<std::size_t>(in_vectors) * sizeof(double), threads,
-      [&](const Problem& cut) { return solve_on(*device.backend, cut, k, method, with_left); });
+  const auto attempt = [&](std::size_t parts) {
+    if (parts == 1) return solve_on(*device.backend, problem, k, method, with_left);
+    const std::size_t memory = static_cast<std::size_t>(in_vectors) * sizeof(double) / parts + 1;
+    return solve_on(*device.backend, problem.in_smaller_batches(parts, memory, threads), k, method,
+                    with_left);
+  };
+  // One rank cannot start again by itself.
+  Result result = ranks > 1 ? attempt(1) : in_parts_that_fit(attempt);
   fix_signs(result, {problem.precision()}, threads);
   result.report = {device.name, device.backend->description()};
   if (compute.validate) result.report.validation = validate(problem, result);

@@ -104,6 +104,7 @@ class Engine final : public HmmEngine {
     Expectation total;
     for (const Expectation& result : results) {
       total.log_likelihood += result.log_likelihood;
+      total.magnitude += result.magnitude;
       total.left_out.insert(total.left_out.end(), result.left_out.begin(), result.left_out.end());
     }
     std::ranges::sort(total.left_out);
@@ -184,6 +185,7 @@ class Engine final : public HmmEngine {
     for (const std::size_t index : sequences) {
       if (const double score = scores_.data()[index]; std::isfinite(score)) {
         total += score;
+        result.magnitude += std::abs(score);
       } else {
         result.left_out.push_back(index);
       }

@@ -8,28 +8,29 @@
 namespace latens::kernels::gpu {
 
 struct Tally {
-  double sum;  // Of the finite totals.
+  double sum;        // Of the finite totals...
+  double magnitude;  // ...and of their absolute values.
   bool all_finite;
 };
 
 inline Tally tally(const Stream& stream, const Buffer<double>& totals) {
   const double* values = totals.data();
   const std::size_t count = totals.size();
-  const auto sums = Buffer<double>::zeros(stream, 2);
-  add_sums(stream, count, 2, sums.data(), [=] __device__(int entry, std::size_t first, std::size_t step) {
+  const auto sums = Buffer<double>::zeros(stream, 3);
+  add_sums(stream, count, 3, sums.data(), [=] __device__(int entry, std::size_t first, std::size_t step) {
     double finite = 0;
     double others = 0;
     for (std::size_t i = first; i < count; i += step) {
       if (std::isfinite(values[i])) {
-        finite += values[i];
+        finite += entry == 0 ? values[i] : std::abs(values[i]);
       } else {
         ++others;
       }
     }
-    return entry == 0 ? finite : others;
+    return entry < 2 ? finite : others;
   });
-  const std::vector<double> both = sums.download();
-  return {both[0], both[1] == 0};
+  const std::vector<double> all = sums.download();
+  return {all[0], all[1], all[2] == 0};
 }
 
 // scores = the job's totals where its margins vouch for them, and refusals elsewhere.

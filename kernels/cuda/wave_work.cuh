@@ -139,6 +139,7 @@ class WaveWork {
     deliver_edges();
     const Tally counted = tally(*stream_, totals_);
     expectation.log_likelihood += counted.sum;
+    expectation.magnitude += counted.magnitude;
     if (!counted.all_finite) {
       erase_left_out<Rule>(*stream_, job_, has_symbol_sums ? 1 : job_.wave.longest);
       const std::vector<double> values = totals_.download();

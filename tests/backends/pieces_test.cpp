@@ -169,6 +169,30 @@ TEST_P(LongSequences, OnlyTrueZerosStayOutOfTheMargin) {
   }
 }
 
+// State 1 is never left, and cannot emit the last symbol. Probes far from that see only that it is unlikely.
+TEST_P(LongSequences, AStateThatOnlyTheEndRulesOut) {
+  for (const double share : {0.3, 0.36}) {
+    const Model model{
+        {1, 0}, {{0.99, 0.01}, {0, 1}}, {{0.45, 0.45, 0.1, 0}, {share, share, 0, 1 - 2 * share}}};
+    Corpus corpus = RandomProblems(11).corpus({is_executor() ? 2100U : 12'000U}, 2);
+    corpus.symbols.back() = 2;
+    expect_agreement(model, corpus, allowed_in_ordinary_posterior());
+  }
+}
+
+TEST_P(LongSequences, PiecesWhoseScoresCancel) {
+  constexpr std::size_t kLength = 2400;
+  const Model model{.start = {1, 0}, .transitions = {{1, 0}, {1, 0}}, .family = hmm::Family::supplied};
+  for (const double gap : {40.0000019, 1000.00003}) {
+    std::vector<double> rows;
+    for (std::size_t t = 0; t < kLength; ++t) {
+      const double log = t == 777 ? -2000.0 * (kLength - 1) : 2000;
+      rows.insert(rows.end(), {log, log + gap});
+    }
+    expect_agreement(model, rows_of(2, {rows}), allowed_in_ordinary_posterior());
+  }
+}
+
 TEST_P(LongSequences, RandomZerosInSequencesFromTheModel) {
   RandomProblems random(10);
   for (int round = 0; round < (is_executor() ? 1 : 12); ++round) {

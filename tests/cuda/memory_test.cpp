@@ -187,10 +187,12 @@ TEST_P(OnTheExecutor, AnSvdShrinksItsBatchesUntilTheVectorsAreTooMuch) {
   for (const MatrixView& matrix : {MatrixView(DenseView{kRows, kColumns, values}), {sparse.view()}}) {
     const auto solve = [&] { return svd::truncated(matrix, 3, {.left_vectors = true}, options()); };
     const svd::Result wanted = solve();
+    const Matrix coordinates = svd::project(matrix, wanted.right, options());
     const ExecutorSetting small("LATENS_SIMT_TAKEN_BYTES", std::to_string(kCard - 200'000));
     const svd::Result got = solve();
     EXPECT_TRUE(all_near(got.values, wanted.values, 1e-9));
     EXPECT_TRUE(all_near(got.left.values(), wanted.left.values(), 1e-9));
+    EXPECT_TRUE(all_near(svd::project(matrix, wanted.right, options()).values(), coordinates.values(), 1e-9));
     const ExecutorSetting tiny("LATENS_SIMT_TAKEN_BYTES", std::to_string(kCard - 1000));
     EXPECT_THAT(solve, ThrowsMessage<Error>(HasSubstr("out of memory; free some of the GPU's memory")));
   }
