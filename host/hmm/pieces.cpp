@@ -96,9 +96,9 @@ class Pieces::Attempt {
   // its piece than it does at the last step. Small posteriors must match too, or an impossible state would
   // not get 0.
   bool exits_match() const {
-    const double trace = pass_.form == Form::fast_single   ? Guard<float>::kTrace / 100.0
-                         : pass_.form == Form::fast_double ? Guard<double>::kTrace / 100
-                                                           : 0;
+    const double written_as_zero =
+        pass_.form == Form::fast_single ? Guard<float>::kTrace : Guard<double>::kTrace;
+    const double trace = pass_.form == Form::exact ? 0 : written_as_zero / 100;
     return at_every_cut([&](std::size_t piece, std::span<double> found) {
       chain_->pull_back(first_ws_.row(piece), found);
       return math_.posteriors_match(last_alphas_.row(piece - 1), found, exits_.row(piece - 1), trace);

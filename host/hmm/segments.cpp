@@ -30,7 +30,7 @@ std::span<Entry> Segments::part(std::span<Entry> rows, std::size_t segment) cons
 }
 
 kernels::PosteriorRows Segments::part(kernels::PosteriorRows rows, std::size_t segment) const {
-  return std::visit([&](auto typed) -> kernels::PosteriorRows { return part(typed, segment); }, rows);
+  return std::visit([&](auto typed) -> kernels::PosteriorRows { return this->part(typed, segment); }, rows);
 }
 
 template <class Operation>

@@ -74,8 +74,13 @@ HWY_INLINE Vec<float> exp_of_negative(Vec<float> x) {
   constexpr float kLog2E = std::numbers::log2e_v<float>;
   constexpr auto kRestOfLog2E = static_cast<float>(std::numbers::log2e - kLog2E);
   // The polynomial of least relative error for 2^f, where f is within a half of 0.
-  constexpr std::array kPolynomial{0.00015353362F, 0.0013398875F, 0.00961843692F, 0.0555033237F, 0.240226477F,
-                                   0.693147182F,   1.0F};
+  constexpr std::array kPolynomial{0.00015353362F,
+                                   0.0013398875F,
+                                   0.00961843692F,
+                                   0.0555033237F,
+                                   0.240226477F,
+                                   std::numbers::ln2_v<float>,
+                                   1.0F};
   x = hn::Max(x, splat(-88.0F));
   const auto rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
   const auto f =

@@ -95,7 +95,7 @@ TEST_P(OnTheExecutor, ASequenceThatNeverForgetsMayOutgrowTheCard) {
   const hmm::Model model{{0.4, 0.6}, {{1, 0}, {0, 1}}, {{0.51, 0.49}, {0.49, 0.51}}};
   const Corpus corpus = random.corpus({9000}, 2);
   const auto smooth = [&](const ComputeOptions& compute) {
-    std::vector<double> rows(2 * 9000);
+    std::vector<double> rows(2 * corpus.symbols.size());
     hmm::Inference(model, compute).posteriors(corpus.view(), rows);
     return rows;
   };
@@ -246,7 +246,7 @@ class Traffic : public OnTheExecutor {
 
   // The minimum reads the model once and each token once a pass. Where there are two passes, it writes and
   // reads one vector per token. It writes the results, and adds to each count once.
-  Shares measure(const hmm::Model& model, const Corpus& corpus) {
+  static Shares measure(const hmm::Model& model, const Corpus& corpus) {
     const kernels::HmmShape shape = hmm::shape_of(model, model.symbols());
     const std::size_t states = shape.states;
     const std::size_t sequences = corpus.view().sequences();
