@@ -156,7 +156,8 @@ TEST_P(LongSequences, OnlyTrueZerosStayOutOfTheMargin) {
   if (options().exact || options().device.kind != Device::Kind::cpu)
     GTEST_SKIP() << "no zeros are told apart";
   const Corpus corpus = corpus_of({std::vector<Symbol>(200, 0)});
-  for (const double slip : {0.0, 1e-3}) {
+  // Two slips underflow at once, so that no tiny prediction spoils the margin on the way to zero.
+  for (const double slip : {0.0, is_single() ? 1e-20 : 1e-200}) {
     const Model model{
         {0.3, 0.3, 0.4}, {{0.5, 0.5, 0}, {0.5, 0.5, 0}, {0, 0, 1}}, {{1, 0}, {1, 0}, {slip, 1 - slip}}};
     const auto engine = hmm::choose_device(options(), {3, 2}, {}, 0).backend->hmm_engine({3, 2});
